@@ -135,12 +135,25 @@ def test_a_workload_makes_as_many_pods_as_its_controller_would(read, manifest, c
     assert len(read(manifest).new_pods) == count
 
 
-def test_pods_that_exist_count_towards_the_replicas(read):
+@pytest.mark.parametrize(
+    ("kind", "owner", "counts"),
+    [
+        ("Deployment", None, True),
+        ("Deployment", ("ReplicaSet", "web-5d8f7"), True),
+        ("Deployment", ("ReplicaSet", "web-canary-5d8f7"), False),
+        ("Deployment", ("StatefulSet", "web"), False),
+        ("ReplicaSet", ("ReplicaSet", "web"), True),
+        ("Job", ("Job", "web"), True),  # with a manual selector its pods have no job-name label
+    ],
+)
+def test_a_workloads_own_pods_count_towards_its_replicas(read, kind, owner, counts):
     metadata = {"name": "web-0", "namespace": "default", "labels": {"app": "web"}, "uid": "1"}
     metadata["creationTimestamp"] = "2030-01-01T00:00:00Z"
+    if owner:
+        metadata["ownerReferences"] = [{"kind": owner[0], "name": owner[1], "controller": True}]
     running = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": "a"}}
-    inventory = read(running, workload("Deployment", replicas=3))
-    assert inventory.new_pods == ["default/web-1", "default/web-2"]
+    inventory = read(running, workload(kind, **{"parallelism" if kind == "Job" else "replicas": 2}))
+    assert inventory.new_pods == ["default/web-1", "default/web-2"][: 1 if counts else 2]
 
 
 @pytest.mark.parametrize(

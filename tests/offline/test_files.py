@@ -1,6 +1,7 @@
 """Files as people have them give the same objects, or an error with file, line and cause."""
 
 import json
+import time
 
 import pytest
 import yaml
@@ -130,6 +131,13 @@ def test_a_misspelt_field_gets_a_note(read):
     (note, _) = read(YAML.replace("resources", "resource")).notes
     assert "cluster.yaml:1: Pod: spec.containers[0].resource is not a field" in note
     assert note.endswith("did you mean resources?")
+
+
+def test_a_note_for_each_of_many_objects_takes_no_time(read):
+    inventory, began = read(YAML), time.process_time()
+    for line in range(40_000):
+        inventory.note(f"cluster.yaml:{line}: Pod: spec.novelty is not a field that Berth knows")
+    assert time.process_time() - began < 1
 
 
 def test_a_folder_is_read_in_depth_but_for_hidden_and_other_files(read, write, tmp_path):

@@ -31,6 +31,7 @@ class Inventory:
         self.notes: list[str] = []  # what the reader should know about how it was read
         self.new_pods: list[str] = []  # the keys of the pods that no API server has seen
         self.changed: list[Object] = []  # by `create`; whoever follows them empties the list
+        self._noted: set[str] = set()
         self._entries: dict[str, dict[str, Entry]] = defaultdict(dict)
         self._serial = itertools.count(1)
         self._timestamp = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -59,7 +60,8 @@ class Inventory:
         self._manifests.pop(kind, None)
 
     def note(self, text: str) -> None:
-        if text not in self.notes:
+        if text not in self._noted:
+            self._noted.add(text)
             self.notes.append(text)
 
     def has(self, kind: str, key: str) -> bool:

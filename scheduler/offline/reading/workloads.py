@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
 from functools import cached_property
@@ -87,7 +87,8 @@ class Controllers:
         self, workload: Manifest, owner: Object, wanted: int
     ) -> Iterator[Manifest]:
         kind, spec, namespace = workload["kind"], workload["spec"], owner.namespace
-        missing = wanted - self._count(namespace, _selector(workload))
+        missing = wanted - self._owned[namespace, kind, owner.name]
+        missing -= self._count_orphans(namespace, _selector(workload))
         names = (f"{workload['metadata']['name']}-{number}" for number in itertools.count())
         free = (name for name in names if not self._inventory.has("Pod", f"{namespace}/{name}"))
         labels = {}
@@ -119,20 +120,37 @@ class Controllers:
             }
         )
 
-    def _count(self, namespace: str, selector: Selector) -> int:
+    def _count_orphans(self, namespace: str, selector: Selector) -> int:
         anchors = selector.anchors()
         keys = [(namespace, None)] if anchors is None else [(namespace, one) for one in anchors]
-        return sum(selector.matches(pod.labels) for key in keys for pod in self._pods[key])
+        return sum(selector.matches(pod.labels) for key in keys for pod in self._orphans[key])
 
     @cached_property
-    def _pods(self) -> dict[tuple[str, tuple[str, str] | None], list[Pod]]:
-        """The live pods that were there before, by namespace and by each label."""
-        index: dict[tuple[str, tuple[str, str] | None], list[Pod]] = defaultdict(list)
+    def _existing(self) -> list[Pod]:
+        """The live pods that were there before."""
         new = set(self._inventory.new_pods)
-        for pod in self._inventory.all(Pod):
-            if not (pod.finished or pod.terminating or (pod.key in new and not pod.node_name)):
-                for label in (None, *pod.labels.items()):
-                    index[pod.namespace, label].append(pod)
+        return [
+            pod
+            for pod in self._inventory.all(Pod)
+            if not (pod.finished or pod.terminating or (pod.key in new and not pod.node_name))
+        ]
+
+    @cached_property
+    def _owned(self) -> Counter[tuple[str, str, str]]:
+        """By namespace, kind and name. A Deployment's ReplicaSet is its name and a hash."""
+        owned = Counter((pod.namespace, *pod.owner) for pod in self._existing if pod.owner)
+        for (namespace, kind, name), pods in list(owned.items()):
+            if kind == "ReplicaSet":
+                owned[namespace, "Deployment", name.rpartition("-")[0]] += pods
+        return owned
+
+    @cached_property
+    def _orphans(self) -> dict[tuple[str, tuple[str, str] | None], list[Pod]]:
+        """The pods without a controller, by namespace and by each label."""
+        index: dict[tuple[str, tuple[str, str] | None], list[Pod]] = defaultdict(list)
+        for pod in self._existing:
+            for label in () if pod.owner else (None, *pod.labels.items()):
+                index[pod.namespace, label].append(pod)
         return index
 
 
