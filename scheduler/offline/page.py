@@ -103,6 +103,8 @@ class _Map:
         by_zone: dict[str, list[Node]] = defaultdict(list)
         for node in sorted(self._cluster.nodes, key=lambda node: (zone_of(node), node.name)):
             by_zone[zone_of(node)].append(node)
+        for zone in sorted(self._in_zone):  # a volume may have outlived its zone's nodes
+            by_zone.setdefault(zone, [])
         return _tag("div", *(self._zone(*pair) for pair in by_zone.items()), class_="zones")
 
     def _place_pods(self) -> None:

@@ -13,7 +13,7 @@ from scheduler.model.node import CORDON, HOSTNAME, Toleration
 from scheduler.model.selectors import ANY_NODE, NODE_NAME
 from scheduler.offline.amounts import amount, resource_name
 from scheduler.offline.obstacles import Obstacle, Record, obstacles_of, zone_of
-from scheduler.offline.simulation import NODE_BOUND_OWNERS, Simulation
+from scheduler.offline.simulation import Simulation, is_node_bound
 
 MOST_SUGGESTIONS = 5
 _MOST_NEIGHBOURS = 30
@@ -151,7 +151,7 @@ class Remedies:
         users = (user.pod for use in pod.claims for user in cluster.storage.users.get(use.key, ()))
         suspects = {other.uid: other for other in [*users, *cluster.pods_on(node.name)]}
         for other in islice(suspects.values(), _MOST_NEIGHBOURS):
-            if not (other.owner and other.owner[0] in NODE_BOUND_OWNERS):
+            if not is_node_bound(other):
                 node_name = cluster.residents[other.uid].node_name
                 yield Change(f"move pod {other.key} off {node_name}", 4.5, moves=other)
 

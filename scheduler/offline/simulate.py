@@ -8,8 +8,9 @@ from rich.progress import Progress
 
 from scheduler.core.settings import Settings
 from scheduler.errors import UserError
-from scheduler.model import Budget, Node, Pod, Taint
+from scheduler.model import Node, Pod, Taint
 from scheduler.model.node import CORDON
+from scheduler.offline.budgets import spent_budgets
 from scheduler.offline.obstacles import (
     Record,
     VolumeLink,
@@ -19,7 +20,7 @@ from scheduler.offline.obstacles import (
     zone_of,
 )
 from scheduler.offline.reading import Inventory
-from scheduler.offline.simulation import NODE_BOUND_OWNERS, Outage, OutOfService, Simulation
+from scheduler.offline.simulation import Outage, OutOfService, Simulation, is_node_bound
 from scheduler.text import did_you_mean
 
 Cause = Literal["volume", "room", "rules", "no controller"]
@@ -132,34 +133,20 @@ def _strike(simulation: Simulation, lost: list[Node], drained: list[Node]) -> li
     for node in drained:
         taints = (*node.taints, CORDON)
         simulation.engine.put(replace(node, version="", cordoned=True, taints=taints))
-    _note_budgets(simulation, drained)
-    struck = [pod for node in lost for pod in simulation.cluster.pods_on(node.name)]
-    struck += [
-        pod
-        for node in drained
-        for pod in simulation.cluster.pods_on(node.name)
-        if not _is_node_bound(pod)
-    ]
-    struck = [pod for pod in struck if pod.node_name]  # the others were only nominated
+    evicted = [pod for pod in _bound_to(drained, simulation) if not is_node_bound(pod)]
+    for budget in spent_budgets(evicted, simulation):
+        simulation.inventory.note(
+            f"PodDisruptionBudget {budget.key} allows no disruption now, "
+            "and would hold up a real drain"
+        )
+    struck = _bound_to(lost, simulation) + evicted
     simulation.remove(struck)
-    return [pod for pod in struck if _is_alive(pod) and not _is_node_bound(pod)]
+    return [pod for pod in struck if _is_alive(pod) and not is_node_bound(pod)]
 
 
-def _is_node_bound(pod: Pod) -> bool:
-    return pod.owner is not None and pod.owner[0] in NODE_BOUND_OWNERS
-
-
-def _note_budgets(simulation: Simulation, drained: list[Node]) -> None:
-    pods = [pod for node in drained for pod in simulation.cluster.pods_on(node.name)]
-    for budget in simulation.inventory.all(Budget):
-        if budget.disruptions_allowed == 0 and any(
-            pod.namespace == budget.namespace and budget.selector.matches(pod.labels)
-            for pod in pods
-        ):
-            simulation.inventory.note(
-                f"PodDisruptionBudget {budget.key} allows no disruption now, "
-                "and would hold up a real drain"
-            )
+def _bound_to(nodes: list[Node], simulation: Simulation) -> list[Pod]:
+    residents = (pod for node in nodes for pod in simulation.cluster.pods_on(node.name))
+    return [pod for pod in residents if pod.node_name]  # the others are only nominated
 
 
 def _complete(fate: Fate, simulation: Simulation) -> None:

@@ -1,7 +1,9 @@
 """Drives the core against an inventory, playing the API server and the controllers."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import count
 from random import Random
 from typing import cast
 
@@ -17,15 +19,17 @@ from scheduler.errors import UserError
 from scheduler.framework.answers import Bind, Refusal
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import PluginSpec, Profile, ProfileSpec
-from scheduler.model import KINDS, Claim, Node, NodeDrivers, Pod, StorageClass
+from scheduler.model import KINDS, Claim, Node, NodeDrivers, Pod, Pool, StorageClass
 from scheduler.model.node import HOSTNAME, ZONE
 from scheduler.model.selectors import NodeSelector, Selector
 from scheduler.offline.reading import Inventory
 from scheduler.offline.reading.volumes import bind, bind_new_claims, provision
 from scheduler.offline.reading.workloads import create_ephemeral_claims
 
-# Their pods exist for one node's sake, and are not made again elsewhere.
-NODE_BOUND_OWNERS = ("DaemonSet", "Node")
+
+def is_node_bound(pod: Pod) -> bool:
+    """It exists for one node's sake, and is not made again elsewhere."""
+    return pod.owner is not None and pod.owner[0] in ("DaemonSet", "Node")
 
 
 class OutOfService(dict[str, set[str]]):
@@ -55,6 +59,7 @@ class Simulation:
         self.on_decision: Callable[[], None] = lambda: None
         self._longest_backoff = settings.longest_backoff
         self._moves = 0
+        self._figures = count()
         self.engine = Engine(_for_every_pod(settings, inventory), Random(0))
         self.cluster = self.engine.cluster
         self.engine.advance(inventory.now)
@@ -80,7 +85,8 @@ class Simulation:
         if entry is None:
             return "the pod is being deleted" if pod.terminating else "the pod has finished"
         if entry.state is State.GATED:
-            if (delay := entry.timing.not_before - self.cluster.now) > 0:
+            if entry.timing.not_before > self.cluster.now:
+                delay = entry.timing.not_before - self.inventory.now  # our clock has run ahead
                 return f"its delay annotation holds it for another {delay:.0f} s"
             holds = (plugin.pre_enqueue(pod) for plugin in entry.profile.at["preEnqueue"])
             return "; ".join(hold.reason for hold in holds if hold)
@@ -105,7 +111,7 @@ class Simulation:
         has_ephemeral = any(use.is_ephemeral for pod in pods for use in pod.claims)
         old_claims = {claim.uid for claim in self.inventory.all(Claim)} if has_ephemeral else None
         for pod in pods:
-            if pod.owner and pod.owner[0] not in NODE_BOUND_OWNERS and not pod.terminating:
+            if pod.owner and not is_node_bound(pod) and not pod.terminating:
                 self._replace(pod)
         if old_claims is not None:
             bind_new_claims(self.inventory, old_claims)
@@ -159,16 +165,34 @@ class Simulation:
 
     def _finish_volumes(self, pod: Pod) -> bool:
         storage = self.cluster.storage
+        taken: Counter[str] = Counter()  # bytes, by pool
         for claim in storage.claims_of(pod):
             volume = storage.volume_of(claim)
             node = self.cluster.nodes.get(claim.selected_node)
             storage_class = storage.classes.get(claim.storage_class)
             if not (claim.volume_name or volume) and node and storage_class:
+                if pool := self._pool_of(claim):
+                    taken[pool.key] += claim.size
                 reach = self._reach(node, storage_class)
                 volume = provision(claim, storage_class, reach, self.inventory)
             if volume and not claim.is_bound:
                 bind(claim, volume, self.inventory)
-        return self._deliver_changes()
+        changed = self._deliver_changes()
+        for key, size in taken.items():
+            self._publish_less(key, size)
+        return changed
+
+    def _pool_of(self, claim: Claim) -> Pool | None:
+        ledger = self.cluster.storage.ledger
+        charge = ledger.charges.get(claim.uid)
+        return ledger.pools_of(claim.storage_class).pool_of(charge) if charge else None
+
+    def _publish_less(self, pool_key: str, size: int) -> None:
+        """The core counts a volume that has been made only until its driver should have."""
+        pool = cast(Pool, self.cluster.watched[Pool.kind][pool_key])
+        if pool.capacity is not None:
+            left, version = max(pool.capacity - size, 0), f"simulated-{next(self._figures)}"
+            self.engine.put(msgspec.structs.replace(pool, capacity=left, version=version))
 
     def _reach(self, node: Node, storage_class: StorageClass) -> NodeSelector:
         """Of a new volume: the driver's topology on that node, or for want of it the zone."""

@@ -24,7 +24,6 @@ def _keep(names: str = "", **parts: Shape) -> Shape:
 # Others, such as kubectl's last-applied-configuration, can hold anything.
 _ANNOTATIONS = (
     "berth.scheduler/",
-    "kubernetes.io/config.mirror",
     "pv.kubernetes.io/",
     "storageclass.beta.kubernetes.io/",
     "storageclass.kubernetes.io/",
@@ -32,6 +31,8 @@ _ANNOTATIONS = (
     "volume.kubernetes.io/",
 )
 _METADATA = _keep("name namespace uid creationTimestamp deletionTimestamp labels ownerReferences")
+# Their versions say which of two things came first. Those of other kinds would only clutter a diff.
+_ORDERED_BY_VERSION = ("CSIStorageCapacity", "PersistentVolume", "Pod")
 _DISKS = dict.fromkeys(
     (
         "awsElasticBlockStore",
@@ -124,6 +125,8 @@ def _reduced(kind: str, manifest: Manifest) -> Manifest:
         metadata["annotations"] = {
             k: v for k, v in annotations.items() if k.startswith(_ANNOTATIONS)
         }
+    if kind in _ORDERED_BY_VERSION:
+        metadata |= _cut(manifest["metadata"], _keep("resourceVersion"))
     if kind == "CSIStorageCapacity":  # which says when its figure was last written
         metadata |= _cut(manifest["metadata"], _keep(managedFields=_keep("time")))
     head = {"apiVersion": API_VERSIONS[kind], "kind": kind, "metadata": metadata}

@@ -99,6 +99,11 @@ def test_a_gate_is_named(explain):
     assert "example.com/quota" in answer["message"]
 
 
+def test_a_delay_is_counted_from_now(explain):
+    answer = explain(node("a"), pod("db", annotations={"berth.scheduler/delay": "60s"}))
+    assert answer["message"].endswith(("another 59 s", "another 60 s"))
+
+
 def test_a_pod_that_fits_waits_for_a_group_that_does_not(explain):
     group = manifest("PodGroup", "job", spec={"minMember": 2})
     members = [pod(name, cpu=3, labels={GROUP_LABEL: "job"}) for name in ("db", "other")]

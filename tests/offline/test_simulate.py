@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.model.node import ZONE
 from scheduler.testing import claim, manifest, node, pod, storage_class, volume
-from tests.support import ROOT
+from tests.support import ROOT, specs
 from tests.support.asking import ask, ask_json
 
 NODES = [node("a", zone="a"), node("b", zone="b")]
@@ -13,7 +13,13 @@ ZONAL = storage_class("zonal", provisioner="csi.example.com")
 
 def owned(item, kind="ReplicaSet"):
     owner = {"apiVersion": "apps/v1", "kind": kind, "name": "x", "uid": "x", "controller": True}
-    return {**item, "metadata": {**item["metadata"], "ownerReferences": [owner]}}
+    return specs.with_metadata(item, ownerReferences=[owner])
+
+
+def stored(item, version):
+    """As in a dump."""
+    given = {"uid": f"uid-{version}", "creationTimestamp": "2020-01-01T00:00:00Z"}
+    return specs.with_metadata(item, resourceVersion=str(version), **given)
 
 
 @pytest.fixture
@@ -74,13 +80,50 @@ def test_a_drained_pod_preempts_and_its_victim_is_followed(simulate):
     assert simulate([*NODES, *pods], "--drain", "a") == {"db": "b", "batch": "room"}
 
 
-def test_a_drain_that_a_budget_would_hold_up_gets_a_note(write):
-    budget = manifest("PodDisruptionBudget", "db", spec={"selector": {}, "maxUnavailable": 0})
-    answer = ask(
-        "simulate", "-f", write(*NODES, budget, owned(pod("db", node="a"))), "--drain", "a"
-    )
-    assert answer.status == 0
-    assert "PodDisruptionBudget default/db allows no disruption" in answer.err
+@pytest.mark.parametrize(
+    ("terms", "status", "holds_up"),
+    [
+        ({"maxUnavailable": 0}, None, True),
+        ({"maxUnavailable": 1}, None, True),  # which the pending pod has used up
+        ({"maxUnavailable": "50%"}, None, False),
+        ({"minAvailable": 1}, None, False),
+        ({"minAvailable": "50%"}, None, True),
+        ({"minAvailable": 1}, {"disruptionsAllowed": 0}, True),
+        ({"minAvailable": 3}, {"disruptionsAllowed": 1}, False),
+    ],
+)
+def test_a_drain_that_a_budget_would_hold_up_gets_a_note(write, terms, status, holds_up):
+    budget = manifest("PodDisruptionBudget", "db", spec={"selector": {}, **terms}, status=status)
+    pods = [owned(pod("one", node="a")), owned(pod("two", node="b")), pod("huge", cpu=9)]
+    notes = ask("simulate", "-f", write(*NODES, budget, *pods), "--drain", "a").err
+    assert ("PodDisruptionBudget default/db allows no disruption" in notes) is holds_up
+
+
+def test_a_budget_of_pods_that_a_drain_leaves_alone_gets_no_note(write):
+    budget = manifest("PodDisruptionBudget", "all", spec={"selector": {}, "maxUnavailable": 0})
+    agent = owned(pod("agent", node="a"), "DaemonSet")
+    assert ask("simulate", "-f", write(*NODES, budget, agent), "--drain", "a").err == ""
+
+
+@pytest.mark.parametrize(("is_dumped", "backoff"), [(False, 10), (True, 10), (False, 300)])
+def test_new_claims_add_up_against_a_pool(simulate, write, is_dumped, backoff):
+    pool = specs.pool("a", "10Gi", "zonal")
+    manifests = [*NODES, ZONAL, specs.csi_driver(storageCapacity=True)]
+    manifests.append(stored(pool, 7) if is_dumped else pool)
+    for name in "wxyz":
+        manifests += [claim(name, size="3Gi", storage_class="zonal"), pod(name, claims=[name])]
+    head = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+    config = write({**head, "podMaxBackoffSeconds": backoff}, name="config.yaml")
+    assert simulate(manifests, "--config", config) == {"w": "a", "x": "a", "y": "a", "z": "volume"}
+
+
+def test_a_snapshot_keeps_the_order_of_pods_made_within_one_second(write, tmp_path):
+    dump = write(node("a"), stored(pod("late", cpu=3), 2), stored(pod("prompt", cpu=3), 1))
+    snapshot = tmp_path / "snapshot.json"
+    ask("snapshot", snapshot, "-f", dump)
+    for file in (dump, snapshot):
+        fates = ask_json("simulate", "-f", file)["pods"]
+        assert [fate["pod"] for fate in fates if fate["node"]] == ["default/prompt"]
 
 
 @pytest.mark.parametrize(("key", "fate"), [(ZONE, "a-2"), ("kubernetes.io/hostname", "volume")])
@@ -119,3 +162,10 @@ def test_the_page_draws_everything_and_keeps_text_as_text(write, tmp_path):
     for part in ("Zone a, lost", "✕ default/db", "✕ default/data", "default/web → b", "&lt;script"):
         assert part in text
     assert "<script" not in text
+
+
+def test_the_page_draws_a_volume_in_a_zone_without_nodes(write, tmp_path):
+    disk = [volume("v", zone="gone"), claim("data", volume="v")]
+    page = tmp_path / "page.html"
+    ask("simulate", "-f", write(*NODES, *disk, pod("db", claims=["data"])), "--html", page)
+    assert "✕ default/data" in page.read_text(encoding="utf-8").partition("Zone gone")[2]
