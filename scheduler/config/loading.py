@@ -46,6 +46,8 @@ def _load(source: str) -> list[type[Plugin]]:
     if source.endswith(".py"):
         return _defined_in(_guarded(source, lambda: _import_file(path)))
     if path.is_dir():
+        if exported := _exported_by_package(source):
+            return exported
         return [plugin for file in sorted(path.glob("[!.]*.py")) for plugin in _load(str(file))]
     if "/" in source:
         raise UserError(f"--plugin {source} is neither a .py file nor a folder")
@@ -56,6 +58,16 @@ def _load(source: str) -> list[type[Plugin]]:
     if not class_name:
         return _defined_in(module)
     return [plugin] if _is_plugin(plugin := getattr(module, class_name, None)) else []
+
+
+def _exported_by_package(name: str) -> list[type[Plugin]]:
+    """A package's name is also that of a folder, for whoever stands beside it."""
+    if not (name.isidentifier() and Path(name, "__init__.py").is_file()):
+        return []
+    spec = importlib.util.find_spec(name)
+    if not (spec and spec.origin and Path(spec.origin).parent.resolve() == Path(name).resolve()):
+        return []
+    return _defined_in(_guarded(name, lambda: importlib.import_module(name)))
 
 
 def _import_file(path: Path) -> ModuleType:

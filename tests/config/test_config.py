@@ -152,6 +152,15 @@ def test_a_plugin_loads_from_a_file_a_folder_or_a_module(write, explain, tmp_pat
         assert explain("--plugin", source)["node"] == "b"
 
 
+def test_a_package_loads_also_from_the_folder_that_holds_it(write, explain, tmp_path, monkeypatch):
+    (tmp_path / "house_rules").mkdir()
+    write(PLUGIN, name="house_rules/avoid.py")
+    write("from .avoid import Avoid", name="house_rules/__init__.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert explain("--plugin", "house_rules")["node"] == "b"
+
+
 def test_an_installed_plugin_runs_only_if_the_config_enables_it(
     write, config, explain, tmp_path, monkeypatch
 ):
