@@ -1,0 +1,25 @@
+"""Each story needs an interpreter that has not yet imported kubernetes-asyncio."""
+
+import subprocess
+import sys
+
+GENERATED = "print(sum(name.startswith('kubernetes_asyncio.client.') for name in sys.modules))"
+
+
+def printed_by(*lines):
+    program = "\n".join(["import sys", *lines])
+    return subprocess.check_output([sys.executable, "-c", program], text=True).split()
+
+
+def test_the_daemons_load_almost_none_of_the_generated_classes():
+    (loaded,) = printed_by("import scheduler.cli.run, scheduler.cli.federate, kopf", GENERATED)
+    assert int(loaded) < 10
+
+
+def test_a_plugin_still_gets_the_whole_library():
+    assert printed_by(
+        "import scheduler.cli.run",
+        "from kubernetes_asyncio import client, watch",
+        "print(client.CoreV1Api.__name__, client.models.V1Pod.__name__, watch.Watch.__name__)",
+        "print(hasattr(client, 'V1Nonsense'))",
+    ) == ["CoreV1Api", "V1Pod", "Watch", "False"]
