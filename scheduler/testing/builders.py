@@ -97,8 +97,7 @@ def volume(
         "csi": {"driver": DRIVER, "volumeHandle": name},
     }
     if node:
-        term = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]}
-        defaults["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+        defaults["nodeAffinity"] = _only_where(HOSTNAME, node)
     labels = {**({ZONE: zone} if zone else {}), **(labels or {})}
     return manifest("PersistentVolume", name, labels=labels, spec=defaults | spec)
 
@@ -128,3 +127,27 @@ def storage_class(name: str, *, provisioner: str = NO_PROVISIONER, **fields: Any
     """WaitForFirstConsumer by default. Further keywords are top-level fields."""
     fields = {"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"} | fields
     return manifest("StorageClass", name, **fields)
+
+
+def provisioned_volume(claim: Manifest, storage_class: Manifest, node: Manifest) -> Manifest:
+    """Tied to the node's zone; to the node if it has none, or the class has `scope: node`."""
+    labels = {HOSTNAME: node["metadata"]["name"], **node["metadata"].get("labels", {})}
+    is_local = ZONE not in labels or storage_class.get("parameters", {}).get("scope") == "node"
+    key = HOSTNAME if is_local else ZONE
+    metadata, wanted = claim["metadata"], claim["spec"]
+    name = f"pvc-{metadata['uid']}"
+    return volume(
+        name,
+        size=wanted["resources"]["requests"]["storage"],
+        storage_class=wanted["storageClassName"],
+        csi={"driver": storage_class["provisioner"], "volumeHandle": name},
+        accessModes=wanted["accessModes"],
+        volumeMode=wanted.get("volumeMode"),
+        claimRef={field: metadata[field] for field in ("namespace", "name", "uid")},
+        nodeAffinity=_only_where(key, labels[key]),
+    )
+
+
+def _only_where(label: str, value: str) -> Manifest:
+    term = {"matchExpressions": [{"key": label, "operator": "In", "values": [value]}]}
+    return {"required": {"nodeSelectorTerms": [term]}}

@@ -11,9 +11,8 @@ import msgspec
 from scheduler.core.instructions import ShowStatus
 from scheduler.framework.answers import Bind, Write
 from scheduler.model import KINDS, Object, decode
-from scheduler.model.node import HOSTNAME, ZONE
 from scheduler.model.storage import BIND_COMPLETED, SELECTED_NODE
-from scheduler.testing.builders import Manifest, volume
+from scheduler.testing.builders import Manifest, provisioned_volume
 
 CLAIM, VOLUME = "PersistentVolumeClaim", "PersistentVolume"
 
@@ -45,12 +44,16 @@ def _key(item: Manifest) -> str:
     return key_of(item["kind"], f"{namespace}/{name}" if namespace else name)
 
 
+def _decoded(item: Manifest) -> Object:
+    return decode(item["kind"], msgspec.json.encode(item))
+
+
 class Store:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._versions = count(1)
         self.manifests: dict[str, dict[str, Manifest]] = {kind: {} for kind in KINDS}
-        self.changes: list[Change] = []
+        self._changes: list[Change] = []
 
     def get(self, kind: str, name: str) -> Manifest | None:
         return self.manifests[kind].get(key_of(kind, name))
@@ -59,7 +62,7 @@ class Store:
         kind, key = item["kind"], _key(item)
         if key in self.manifests[kind]:
             raise ValueError(f"{kind} {key} exists already")
-        metadata = {"uid": f"uid-{next(self._versions)}", "creationTimestamp": self.timestamp()}
+        metadata = {"uid": f"uid-{next(self._versions)}", "creationTimestamp": self._timestamp()}
         if KINDS[kind].namespaced:
             metadata["namespace"] = "default"
         status = {"status": {"phase": "Available"}} if kind == VOLUME else {}
@@ -73,18 +76,18 @@ class Store:
 
     def delete(self, kind: str, name: str) -> None:
         item = self.manifests[kind].pop(key_of(kind, name))
-        self.changes.append(Change(decode(kind, msgspec.json.encode(item)), deleted=True))
+        self._changes.append(Change(_decoded(item), deleted=True))
 
-    def list_all(self) -> None:
-        """Replaces the changes by every object that there is, by name, as for a new watcher."""
-        self.changes = [
-            Change(decode(kind, msgspec.json.encode(item)), deleted=False)
-            for kind, items in self.manifests.items()
-            for _, item in sorted(items.items())
-        ]
+    def terminate(self, pod: str) -> None:
+        self.patch("Pod", pod, {"metadata": {"deletionTimestamp": self._timestamp()}})
 
-    def timestamp(self) -> str:
-        return datetime.fromtimestamp(self._clock(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    def take_changes(self) -> list[Change]:
+        changes, self._changes = self._changes, []
+        return changes
+
+    def listed(self, kind: str) -> list[Object]:
+        """By name, as the API server lists them."""
+        return [_decoded(item) for _, item in sorted(self.manifests[kind].items())]
 
     def current(self, target: Object) -> Manifest | None:
         """None if it is gone, or only its namesake is left."""
@@ -116,27 +119,10 @@ class Store:
         self.write(Write(show.pod, {"status": status}))
 
     def provision(self, claim_name: str) -> None:
-        """Makes a volume in the zone of the claim's selected node, or without one on that node."""
         claim = self.manifests[CLAIM][key_of(CLAIM, claim_name)]
-        metadata, spec = claim["metadata"], claim["spec"]
-        labels = self.manifests["Node"][metadata["annotations"][SELECTED_NODE]]["metadata"][
-            "labels"
-        ]
-        key = ZONE if ZONE in labels else HOSTNAME
-        term = {"matchExpressions": [{"key": key, "operator": "In", "values": [labels[key]]}]}
-        made = volume(
-            f"pvc-{metadata['uid']}",
-            size=spec["resources"]["requests"]["storage"],
-            storage_class=spec["storageClassName"],
-            accessModes=spec["accessModes"],
-            volumeMode=spec.get("volumeMode"),
-            claimRef={field: metadata[field] for field in ("namespace", "name", "uid")},
-            nodeAffinity={"required": {"nodeSelectorTerms": [term]}},
-        )
-        made["spec"]["csi"]["driver"] = self.manifests["StorageClass"][spec["storageClassName"]][
-            "provisioner"
-        ]
-        self.create(made)
+        node = self.manifests["Node"][claim["metadata"]["annotations"][SELECTED_NODE]]
+        storage_class = self.manifests["StorageClass"][claim["spec"]["storageClassName"]]
+        self.create(provisioned_volume(claim, storage_class, node))
 
     def complete_bindings(self) -> None:
         """Binds each claim and volume of which one names the other."""
@@ -147,10 +133,8 @@ class Store:
             if (owner := item["spec"].get("claimRef")) and item["status"]["phase"] == "Available"
         }
         for key, claim in self.manifests[CLAIM].items():
-            name, metadata = (
-                claim["spec"].get("volumeName") or set_aside.get(key),
-                claim["metadata"],
-            )
+            metadata = claim["metadata"]
+            name = claim["spec"].get("volumeName") or set_aside.get(key)
             if name not in volumes or BIND_COMPLETED in metadata.get("annotations", {}):
                 continue
             owner = {field: metadata[field] for field in ("namespace", "name", "uid")}
@@ -162,8 +146,11 @@ class Store:
             done = {"metadata": {"annotations": {BIND_COMPLETED: "yes"}}}
             self.patch(CLAIM, key, {"spec": {"volumeName": name}, **done, **bound})
 
+    def _timestamp(self) -> str:
+        return datetime.fromtimestamp(self._clock(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
     def _save(self, item: Manifest) -> None:
         item["metadata"] = {**item["metadata"], "resourceVersion": str(next(self._versions))}
-        decoded = decode(item["kind"], msgspec.json.encode(item))
+        decoded = _decoded(item)
         self.manifests[item["kind"]][decoded.key] = item
-        self.changes.append(Change(decoded, deleted=False))
+        self._changes.append(Change(decoded, deleted=False))

@@ -7,14 +7,15 @@ from typing import Any
 import msgspec
 
 from scheduler.cluster.rules import Rule
-from scheduler.core import instructions as do
 from scheduler.core.engine import Engine
+from scheduler.core.instructions import Notice
 from scheduler.core.settings import Settings
-from scheduler.framework.answers import Bind
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import PluginSpec, ProfileSpec
+from scheduler.model import KINDS
 from scheduler.plugins import DEFAULT_PLUGINS
 from scheduler.testing.builders import Manifest
+from scheduler.testing.driving import carry_out, tell
 from scheduler.testing.store import Store
 
 PluginGiven = type[Plugin] | tuple[type[Plugin], Mapping[str, Any]]
@@ -36,7 +37,7 @@ class World:
         self._settings = Settings((ProfileSpec("berth", tuple(specs.values())),), rules)
         self._now = _START
         self._store = Store(lambda: self._now)
-        self._notices: list[do.Notice] = []
+        self._notices: list[Notice] = []
         self.restart()
 
     def add(self, *manifests: Manifest) -> None:
@@ -79,8 +80,10 @@ class World:
         self._store.complete_bindings()
         self._engine = Engine(self._settings, Random(0))
         self._engine.advance(self._now)
-        self._store.list_all()
-        self._deliver()
+        self._store.take_changes()
+        for kind in KINDS:
+            for found in self._store.listed(kind):
+                self._engine.put(found)
         self._engine.start()
         self._settle()
 
@@ -113,51 +116,16 @@ class World:
         while True:
             engine.advance(self._now)
             self._store.complete_bindings()
-            delivered = self._deliver()
+            changes = self._store.take_changes()
+            for change in changes:
+                tell(engine, change)
             while engine.decide():
                 pass
             instructions = engine.take_instructions()
-            if not (instructions or delivered):
+            if not (instructions or changes):
                 return
             for instruction in instructions:
-                self._carry_out(instruction)
-
-    def _deliver(self) -> bool:
-        changes, self._store.changes = self._store.changes, []
-        for item, deleted in changes:
-            if deleted:
-                self._engine.delete(item.kind, item.key, item.uid)
-            else:
-                self._engine.put(item)
-        return bool(changes)
-
-    def _carry_out(self, instruction: do.Instruction) -> None:
-        engine, store = self._engine, self._store
-        match instruction:
-            case Bind() if engine.may_bind(instruction) and not store.bind(instruction):
-                engine.bind_refused(instruction, "the pod is gone, or bound already")
-            case do.Prepare(_, writes):
-                done = next((n for n, write in enumerate(writes) if not store.write(write)), None)
-                if done is None:
-                    engine.prepared(instruction, len(writes))
+                if isinstance(instruction, Notice):
+                    self._notices.append(instruction)
                 else:
-                    engine.prepared(instruction, done, "the object has been modified")
-            case do.ShowStatus():
-                store.show(instruction)
-            case do.ShowGroupStatus(group, status) if store.current(group):
-                store.patch(group.kind, group.key, {"status": msgspec.to_builtins(status)})
-            case do.Notice():
-                self._notices.append(instruction)
-            case do.Evict(victim) if engine.may_evict(instruction) and (
-                stored := store.current(victim)
-            ):
-                if stored["metadata"].get("finalizers"):
-                    store.patch(
-                        "Pod", victim.key, {"metadata": {"deletionTimestamp": store.timestamp()}}
-                    )
-                else:
-                    store.delete("Pod", victim.key)
-            case do.CheckNodeGone(name):
-                engine.node_checked(name, gone=store.get("Node", name) is None)
-            case do.DeleteStranded(pod) if store.current(pod):
-                store.delete("Pod", pod.key)
+                    carry_out(instruction, engine, self._store)

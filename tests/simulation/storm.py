@@ -3,16 +3,15 @@
 from collections import deque
 from random import Random
 
-import msgspec
-
 from scheduler.core import instructions as do
 from scheduler.core.engine import Engine
 from scheduler.core.settings import Settings
 from scheduler.framework.answers import Bind
-from scheduler.model import KINDS, decode
+from scheduler.model import KINDS
 from scheduler.model.quantity import whole
 from scheduler.model.storage import SELECTED_NODE
 from scheduler.plugins import default_profile
+from scheduler.testing.driving import carry_out, tell
 from scheduler.testing.store import CLAIM, VOLUME, Store
 from tests.support.specs import selected_node
 
@@ -32,7 +31,7 @@ class Storm:
         self.engine.advance(self.now)
         self.watches = {kind: deque() for kind in KINDS}
         self.unsent, self.unclear = [], set()
-        self.store.changes.clear()
+        self.store.take_changes()
         for kind in KINDS:
             self.relist(kind)
         self.engine.start()
@@ -41,8 +40,8 @@ class Storm:
         self._collect()
         self.watches[kind].clear()
         stored = self.store.manifests[kind]
-        for item in stored.values():
-            self.engine.put(decode(kind, msgspec.json.encode(item)))
+        for item in self.store.listed(kind):
+            self.engine.put(item)
         for key in sorted(self.engine.cluster.watched[kind].keys() - stored.keys()):
             self.engine.delete(kind, key)
 
@@ -50,11 +49,7 @@ class Storm:
         self._collect()
         watch = self.watches[kind]
         for _ in range(min(count, len(watch))):
-            item, deleted = watch.popleft()
-            if deleted:
-                self.engine.delete(kind, item.key, item.uid)
-            else:
-                self.engine.put(item)
+            tell(self.engine, watch.popleft())
 
     def wait(self, seconds):
         self.now += seconds
@@ -113,8 +108,7 @@ class Storm:
         return busy
 
     def _collect(self):
-        changes, self.store.changes = self.store.changes, []
-        for change in changes:
+        for change in self.store.take_changes():
             self.watches[change.item.kind].append(change)
         instructions = self.engine.take_instructions()
         self.unsent += [each for each in instructions if not isinstance(each, do.Notice)]
@@ -124,24 +118,18 @@ class Storm:
         match instruction:
             case Bind():
                 self._bind(instruction, fate)
-            case do.Prepare(_, writes):
-                done = 0
-                while fate != "refused" and done < len(writes) and store.write(writes[done]):
-                    done += 1
-                engine.prepared(instruction, done, None if done == len(writes) else "refused")
+            case do.Prepare() if fate == "refused":
+                engine.prepared(instruction, 0, "refused")
+            case do.CheckNodeGone(name) if fate == "refused":
+                engine.node_checked(name, gone=False)
             case do.Evict() if fate == "refused":
                 engine.eviction_failed(instruction, "refused")
-            case do.Evict(victim, _, preemptor) if engine.may_evict(instruction) and store.current(
-                victim
-            ):
-                self.evictions.append((victim, preemptor))
-                store.patch(
-                    "Pod", victim.key, {"metadata": {"deletionTimestamp": store.timestamp()}}
-                )
-            case do.ShowStatus():
-                store.show(instruction)
-            case do.CheckNodeGone(name):
-                engine.node_checked(name, gone=fate != "refused" and not store.get("Node", name))
+            case do.Evict(victim, _, preemptor):  # every victim is slow to stop
+                if engine.may_evict(instruction) and store.current(victim):
+                    self.evictions.append((victim, preemptor))
+                    store.terminate(victim.key)
+            case _:
+                carry_out(instruction, engine, store)
 
     def _bind(self, bind, fate):
         engine = self.engine
