@@ -17,7 +17,10 @@ def config_of(objects):
 
 def test_helm_finds_no_fault_with_every_part_on():
     parts = dict.fromkeys(["cliRole", "serviceMonitor", "alerts", "dashboard"], ON)
-    report = helm("lint", "--strict", podGroups={"installCRD": True}, **parts)
+    federation = {**ON, "installCRDs": True}
+    report = helm(
+        "lint", "--strict", podGroups={"installCRD": True}, federation=federation, **parts
+    )
     assert "0 chart(s) failed" in report
 
 
