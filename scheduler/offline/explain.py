@@ -9,7 +9,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from scheduler.cluster.arrays import Mask
-from scheduler.core.entry import State
 from scheduler.core.settings import Settings
 from scheduler.errors import UserError
 from scheduler.framework.plugin import PluginError
@@ -151,7 +150,6 @@ def _decide(pod: Pod, simulation: Simulation, answer: Explanation) -> None:
     simulation.engine.put(pod)
     simulation.settle()
     placed = simulation.pod(pod.key)
-    entry = simulation.engine.entries.get(pod.uid)
     answer.victims = sorted(
         key
         for key, (_, preemptor) in simulation.preempted.items()
@@ -160,7 +158,7 @@ def _decide(pod: Pod, simulation: Simulation, answer: Explanation) -> None:
     if placed and placed.node_name:
         answer.outcome, answer.node = "preempts" if answer.victims else "fits", placed.node_name
     else:
-        answer.outcome = "held" if not entry or entry.state is State.GATED else "unschedulable"
+        answer.outcome = "held" if simulation.is_held(pod) else "unschedulable"
         answer.message = simulation.why_pending(pod)
 
 

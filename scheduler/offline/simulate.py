@@ -162,6 +162,8 @@ def _complete(fate: Fate, simulation: Simulation) -> None:
 
 
 def _cause(pod: Pod, simulation: Simulation) -> Cause:
+    if simulation.is_held(pod):
+        return "rules"
     present = simulation.cluster.nodes.present
     simulation.engine.face(pod)
     obstacles = obstacles_of(pod, simulation.profile_of(pod), present)

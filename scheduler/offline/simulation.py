@@ -80,6 +80,11 @@ class Simulation:
     def profile_of(self, pod: Pod) -> Profile:
         return self.engine.profiles[pod.shape.scheduler]
 
+    def is_held(self, pod: Pod) -> bool:
+        """Whether it is not even tried."""
+        entry = self.engine.entries.get(pod.uid)
+        return entry is None or entry.state is State.GATED
+
     def why_pending(self, pod: Pod) -> str:
         entry = self.engine.entries.get(pod.uid)
         if entry is None:

@@ -67,6 +67,10 @@ def test_losing_a_zone_tells_disks_from_room(simulate):
     }
 
 
+def test_a_gated_pod_is_stopped_by_its_gate_even_where_there_is_no_room(simulate):
+    assert simulate([*NODES, pod("db", cpu=9, schedulingGates=[{"name": "x"}])]) == {"db": "rules"}
+
+
 def test_a_lost_zone_still_counts_for_topology_spread(simulate):
     labels = {"app": "web"}
     spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
