@@ -12,11 +12,9 @@ import msgspec
 
 from scheduler.kube.advice import PATIENCE_SECONDS, Patience, resource_of
 from scheduler.kube.client import Client, Refused, Reply, Unreachable
-from scheduler.kube.listing import PAGE_SIZE, list_all, read_page, with_query
+from scheduler.kube.listing import PAGE_SIZE, read_page, with_query
 from scheduler.kube.nesting import decode_at_any_depth
 from scheduler.kube.retry import cause_of, pause_after
-
-__all__ = ["Sink", "Watcher", "list_all"]
 
 log = logging.getLogger(__name__)
 

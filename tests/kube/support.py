@@ -1,6 +1,7 @@
 import asyncio
 
 MAPS = "/api/v1/namespaces/default/configmaps"
+UNKNOWN = "/apis/example.com/v1/widgets"
 
 
 def config_map(name, **data):

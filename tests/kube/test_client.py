@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from scheduler.kube.client import Reply, Unreachable
+from scheduler.kube.client import Refused, Reply, Unreachable
 from scheduler.kube.retry import pause_after, retrying
 from scheduler.sandbox import free_port
 from tests.kube.support import MAPS, config_map
@@ -27,6 +27,21 @@ async def test_a_refusal_is_a_reply(plane, client_for):
     client = await client_for(plane.kubeconfig)
     reply = await client.request("GET", f"{MAPS}/absent")
     assert (reply.ok, reply.status, reply.message) == (False, 404, 'configmaps "absent" not found')
+
+
+NOT_REDACTED = pytest.mark.xfail(strict=True, reason="only statuses from 400 up are redacted")
+
+
+@pytest.mark.parametrize("status", [pytest.param(302, marks=NOT_REDACTED), 401, 403, 502])
+async def test_an_error_page_loses_the_token_that_it_quotes(proxy, client_for, status):
+    client = await client_for(proxy.kubeconfig)
+    proxy.show_error_page(status)
+    reply = await client.request("GET", MAPS)
+    with pytest.raises(Refused) as raised:
+        async with client.stream(MAPS, silence=5):
+            pass
+    page = "<h1>Blocked</h1><pre>Authorization: Bearer (token)</pre>"
+    assert (reply.message, str(raised.value)) == (page, page)
 
 
 async def test_a_refused_connection_was_certainly_not_sent(plane, client_for):

@@ -2,6 +2,7 @@ import asyncio
 import threading
 
 import kopf
+import pytest
 
 from scheduler.kube.operator import run_operator
 from tests.kube.support import config_map, until
@@ -44,3 +45,12 @@ async def test_kopf_is_started_again_after_it_fails(api, proxy, client_for, back
     await until(lambda: "Starting kopf again" in caplog.text)
     refusal.end()
     await until(lambda: "a" in names)
+
+
+@pytest.mark.xfail(strict=True, reason="replies to kopf's session are not redacted")
+async def test_kopf_logs_no_token_from_an_error_page(plane, proxy, client_for, background, caplog):
+    client = await client_for(proxy.kubeconfig)
+    proxy.show_error_page(400, "GET", "/configmaps$")
+    background(run_operator(client.connection, collecting(set())))
+    await until(lambda: "Starting kopf again" in caplog.text)
+    assert plane.token not in caplog.text

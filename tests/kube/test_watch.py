@@ -4,12 +4,10 @@ import json
 import pytest
 
 from scheduler.errors import UserError
-from scheduler.kube import listing, watch
-from scheduler.kube.watch import Watcher, list_all
+from scheduler.kube import watch
+from scheduler.kube.watch import Watcher
 from scheduler.sandbox import free_port
-from tests.kube.support import MAPS, config_map, powerless_kubeconfig, until
-
-UNKNOWN = "/apis/example.com/v1/widgets"
+from tests.kube.support import MAPS, UNKNOWN, config_map, powerless_kubeconfig, until
 
 
 class Names:
@@ -186,15 +184,3 @@ async def test_a_start_that_cannot_work_says_what_to_do(
     watcher = Watcher(client, path, Names(), on_restart=print, patience=0.3)
     with pytest.raises(UserError, match=advice):
         await asyncio.wait_for(watcher.run(), 10)
-
-
-async def test_list_all_reads_every_page(plane, client_for, monkeypatch):
-    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
-    plane.api.create(*map(config_map, "abcde"))
-    client = await client_for(plane.kubeconfig)
-    names = [json.loads(bytes(raw))["metadata"]["name"] async for raw in list_all(client, MAPS)]
-    assert names == list("abcde")
-
-    assert [raw async for raw in list_all(client, UNKNOWN, optional=True)] == []
-    with pytest.raises(UserError, match="cannot list widgets"):
-        await anext(list_all(client, UNKNOWN))

@@ -90,6 +90,10 @@ class FaultyProxy:
         """Answer with this status, without forwarding. Takes `retry_after`."""
         return self._add("refuse", method, path, status=status, **options)
 
+    def show_error_page(self, status, method=None, path="", **options):
+        """Answer as some gateways do, with HTML that quotes the request's credentials."""
+        return self._add("page", method, path, status=status, **options)
+
     def expire_token(self, token):
         return self.refuse(401, token=token)
 
@@ -201,7 +205,10 @@ class FaultyProxy:
         await self._thaw(request)
         if delay := self._strike(request, "delay"):
             await asyncio.sleep(delay.seconds)
-        fault = self._strike(request, "refuse", "reset", "lose")
+        fault = self._strike(request, "refuse", "page", "reset", "lose")
+        if fault and fault.effect == "page":
+            page = f"<h1>Blocked</h1><pre>Authorization: Bearer {request.token}</pre>"
+            return web.Response(status=fault.status, text=page, content_type="text/html")
         if fault and fault.effect == "refuse":
             return _refusal(fault)
         if not fault or fault.effect == "lose":
