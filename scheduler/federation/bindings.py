@@ -100,8 +100,9 @@ class _Sync:
         kind, finalizers = self._owner.kind, finalizers_of(self._binding)
         if self._owner.id and kind.finalizer in finalizers:
             return
+        binding_id = self._owner.id or self._hub.former_id(self._owner) or str(uuid.uuid4())
         metadata = {
-            "labels": {kind.id_label: self._owner.id or str(uuid.uuid4())},
+            "labels": {kind.id_label: binding_id},
             "finalizers": list(dict.fromkeys([*finalizers, kind.finalizer])),
         }
         await self._patch({"metadata": metadata})

@@ -8,9 +8,16 @@ from scheduler.federation.events import Recorder
 from scheduler.federation.metrics import Metrics
 from scheduler.federation.rules.binding import Owner
 from scheduler.federation.rules.keys import BindingKind
-from scheduler.federation.rules.objects import Failure, Key, Manifest, key_of
+from scheduler.federation.rules.objects import (
+    Failure,
+    Key,
+    Manifest,
+    is_terminating,
+    key_of,
+    labels_of,
+)
 from scheduler.federation.rules.policies import Policy
-from scheduler.federation.rules.works import binding_ids_of, owns
+from scheduler.federation.rules.works import binding_ids_of, binding_named_by, owns
 from scheduler.federation.server import Collection, Server
 from scheduler.kube.client import Client
 from scheduler.kube.connection import Connection
@@ -46,7 +53,7 @@ class Hub:
         self.clusters: dict[str, Manifest] = {}
         self.policies: dict[str, dict[str, Policy]] = {}
         self.policy_listeners: list[Callable[[Policy], None]] = []
-        self._works_by_id: dict[str, set[Key]] = {}
+        self._works_by_binding: dict[str | Key, set[Key]] = {}  # by its id, and by its name
         self.works.listeners.append(self._index_work)
         self.cluster_cache.listeners.append(self._index_cluster)
         caches = {WORKS: self.works, CLUSTERS: self.cluster_cache}
@@ -70,18 +77,25 @@ class Hub:
         return Server(client, before_write)
 
     def works_of(self, owner: Owner) -> list[Manifest]:
-        works = (self.works.objects[key] for key in sorted(self._works_by_id.get(owner.id, ())))
-        return [work for work in works if owns(owner, work)]
+        return [work for work in self._works_under(owner.id) if owns(owner, work)]
+
+    def former_id(self, owner: Owner) -> str:
+        """The id that a binding's Works still have after `kubectl replace` has taken its own."""
+        works = (work for work in self._works_under(owner.key) if not is_terminating(work))
+        return next(filter(None, (labels_of(it).get(owner.kind.id_label) for it in works)), "")
+
+    def _works_under(self, binding: str | Key) -> list[Manifest]:
+        return [self.works.objects[key] for key in sorted(self._works_by_binding.get(binding, ()))]
 
     def _index_work(self, old: Manifest | None, new: Manifest | None) -> None:
         if old:
-            for binding_id in set(binding_ids_of(old)):
-                self._works_by_id[binding_id].remove(key_of(old))
-                if not self._works_by_id[binding_id]:
-                    del self._works_by_id[binding_id]
+            for binding in _bindings_behind(old):
+                self._works_by_binding[binding].remove(key_of(old))
+                if not self._works_by_binding[binding]:
+                    del self._works_by_binding[binding]
         if new:
-            for binding_id in binding_ids_of(new):
-                self._works_by_id.setdefault(binding_id, set()).add(key_of(new))
+            for binding in _bindings_behind(new):
+                self._works_by_binding.setdefault(binding, set()).add(key_of(new))
 
     def _index_cluster(self, old: Manifest | None, new: Manifest | None) -> None:
         if new:
@@ -105,3 +119,8 @@ class Hub:
         for policy in filter(None, (before, policies.get(name))):
             for listener in self.policy_listeners:
                 listener(policy)
+
+
+def _bindings_behind(work: Manifest) -> set[str | Key]:
+    named = binding_named_by(work)
+    return {*binding_ids_of(work), *([named] if named else [])}

@@ -58,6 +58,20 @@ def test_a_binding_from_creation_to_deletion(api, federate):
     assert is_terminating(work_of(api, web, "a"))
 
 
+def test_a_binding_that_is_replaced_whole_keeps_its_works(api, federate):
+    federate()
+    settings = config_map("settings")
+    api.create(settings, binding(settings, "a", "b"))
+    wait_for(lambda: said(api, "AggregateStatusSucceed"))
+    kept, old = work_of(api, settings, "a"), api.get("ResourceBinding", "settings")
+
+    new = binding(settings, "a")  # as `kubectl replace` sends it: no id and no finalizer
+    new["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"]
+    api.request("PUT", api.path("ResourceBinding", "settings", "default"), new)
+    wait_for(lambda: is_terminating(work_of(api, settings, "b")), timeout=10)
+    assert work_of(api, settings, "a") == kept
+
+
 def test_a_template_is_followed_by_itself(api, federate):
     federate()
     settings = config_map("settings", key="1")
