@@ -10,7 +10,7 @@ from scheduler.federation.followers import Followers
 from scheduler.federation.hub import Hub
 from scheduler.federation.rules import keys
 from scheduler.federation.rules.objects import Key, Manifest, key_of, type_of, version_of
-from scheduler.federation.rules.retain import essence, is_managed, released, replacement
+from scheduler.federation.rules.retain import as_managed, essence, is_managed, released, replacement
 from scheduler.federation.server import Collection, NotFound
 from scheduler.kube.connection import Connection
 
@@ -37,6 +37,7 @@ class Member:
 
     async def apply(self, work: Key, ordinal: int, manifest: Manifest) -> tuple[Manifest, bool]:
         """The object as it now is, and whether we changed it."""
+        manifest = as_managed(manifest)
         collection, key, observed = await self._read(work, manifest)
         if observed is None:
             result = await self._server.create(collection, manifest)

@@ -18,6 +18,7 @@ from tests.federation.support import (
     work_of,
 )
 from tests.support import stays, wait_for
+from tests.support.proxy import FaultyProxy
 
 
 @pytest.fixture
@@ -123,7 +124,7 @@ def test_a_cluster_that_is_not_ready_is_waited_for_unless_it_is_leaving(api, far
 
 
 def test_a_work_written_by_hand_is_applied_as_far_as_it_can_be(api, far, federate):
-    federate()
+    daemon = federate()
     with api.unless(409):
         api.create(namespace("karmada-es-live"))
     manifests = [{"kind": "Nothing"}, config_map("homeless", "absent"), config_map("good")]
@@ -135,7 +136,9 @@ def test_a_work_written_by_hand_is_applied_as_far_as_it_can_be(api, far, federat
             "spec": {"workload": {"manifests": manifests}},
         }
     )
-    applied = wait_for(lambda: condition_of(api.get("Work", "three", "karmada-es-live"), "Applied"))
+    # By a later try, the object that the first one made must count as ours.
+    wait_for(lambda: daemon.metric("berth_federation_sync_errors_total") >= 3)
+    applied = condition_of(api.get("Work", "three", "karmada-es-live"), "Applied")
     assert applied["message"].startswith("Failed to apply all manifests (1/3): manifest 0 is malf")
     assert 'namespaces "absent" not found' in applied["message"]
     assert far.find("ConfigMap", "good")
@@ -157,6 +160,19 @@ def test_bad_credentials_are_explained_without_the_token_and_read_again(api, mem
     wait_for(lambda: far.find("ConfigMap", "settings"))
     public = daemon.log + json.dumps([api.items("Event"), api.items("Work")])
     assert wrong not in public and member.token not in public
+
+
+def test_a_gateways_error_page_is_reported_without_the_members_token(api, member, federate):
+    with FaultyProxy(member) as gateway:
+        join(api, member, "live", apiEndpoint=gateway.url)
+        gateway.show_error_page(403, path="/configmaps")
+        daemon = federate("--log-level=debug")
+        settings = config_map("settings")
+        api.create(settings, binding(settings, "live"))
+        wait_for(lambda: "Blocked" in report(api, "settings").get("appliedMessage", ""))
+        wait_for(lambda: "Blocked" in said(api, "SyncFailed", "Work") and "Blocked" in daemon.log)
+    public = [api.items(kind) for kind in ("Event", "Work", "ResourceBinding")]
+    assert member.token not in daemon.log + json.dumps(public)
 
 
 def test_an_unreachable_member_holds_up_only_its_own_works(api, member, far, federate):

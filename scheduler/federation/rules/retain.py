@@ -24,6 +24,12 @@ def is_managed(observed: Manifest) -> bool:
     return labels_of(observed).get(keys.MANAGED) == "true"
 
 
+def as_managed(manifest: Manifest) -> Manifest:
+    """A Work that was written by hand lacks the label by which we know our objects again."""
+    labels = labels_of(manifest) | {keys.MANAGED: "true"}
+    return manifest | {"metadata": manifest["metadata"] | {"labels": labels}}
+
+
 def essence(manifest: Manifest) -> Manifest:
     """The object without its status and without what every write changes."""
     metadata = {it: value for it, value in manifest["metadata"].items() if it not in _BOOKKEEPING}
