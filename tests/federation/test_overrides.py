@@ -111,6 +111,11 @@ def test_negative_indexes_count_from_the_end(operation, result):
         plaintext("add", "/metadata/labels", {"count": 1}),
         plaintext("move", "/data"),
         {"plainText": []},
+        {
+            "imageOverrider": [
+                {"component": "Tag", "operator": "remove", "predicate": {"path": "/data/key"}}
+            ]
+        },
         {"fieldOverrider": [{"fieldPath": "/data", "json": []}]},
         {
             "fieldOverrider": [

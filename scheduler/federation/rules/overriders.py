@@ -29,8 +29,13 @@ class _Image(Wire):
 
     def apply(self, manifest: Manifest) -> None:
         if self.predicate:
-            image = self._changed(string_at(manifest, self.predicate.path))
-            patch(manifest, [Operation("replace", self.predicate.path, image)])
+            path = self.predicate.path
+            text = string_at(manifest, path)
+            try:
+                image = self._changed(text)
+            except Failure:  # which quotes the string, and this one may be a Secret's
+                raise Failure(f"the string at {path} is not a valid image reference") from None
+            patch(manifest, [Operation("replace", path, image)])
         else:
             for container in _containers(manifest):
                 container["image"] = self._changed(container.get("image"))
