@@ -55,7 +55,9 @@ class Cache:
         if not version_of(manifest).isdecimal():  # an aggregated server's may be anything
             return True
         key, version = key_of(manifest), int(version_of(manifest))
-        self._watched_version = version
+        # A list comes in the order of names, not of versions.
+        listing = self._listed is not None
+        self._watched_version = max(version, self._watched_version) if listing else version
         if version < self._written.get(key, 0):
             return False
         self._written.pop(key, None)

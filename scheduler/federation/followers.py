@@ -13,6 +13,8 @@ from scheduler.kube.listing import with_query
 from scheduler.kube.watch import Watcher
 from scheduler.model.wire import Wire
 
+IDLE_SECONDS = 60.0  # between looks for an unused watch; not at once, as a new one costs a list
+
 
 class _Metadata(Wire):
     name: str
@@ -28,7 +30,7 @@ _decode = msgspec.json.Decoder(_Object).decode
 
 
 class Followers:
-    """Watches a kind from the first time that it is needed. Keeps no objects, only versions."""
+    """Watches a kind for as long as it is needed. Keeps no objects, only versions."""
 
     def __init__(
         self,
@@ -49,16 +51,8 @@ class Followers:
     def follow(self, follower: Key, collection: Collection, key: Key) -> None:
         """Call this before reading the object, so that no change falls between the two."""
         if collection not in self._kinds:
-            kind = self._kinds[collection] = _Kind(self._wake)
-            watcher = Watcher(
-                self._client,
-                with_query(collection.path(), labelSelector=self._label_selector),
-                kind,
-                on_restart=self._metrics.watch_restarted,
-                optional=True,
-                patience=None,
-            )
-            self._tasks.create_task(watcher.run())
+            self._kinds[collection] = _Kind(self._wake)
+            self._tasks.create_task(self._watch(collection))
         self._kinds[collection].followers.setdefault(key, {}).setdefault(follower, "")
         self._followed.setdefault(follower, set()).add((collection, key))
 
@@ -72,6 +66,22 @@ class Followers:
             del followers[key][follower]
             if not followers[key]:
                 del followers[key]
+
+    async def _watch(self, collection: Collection) -> None:
+        kind = self._kinds[collection]
+        watcher = Watcher(
+            self._client,
+            with_query(collection.path(), labelSelector=self._label_selector),
+            kind,
+            on_restart=self._metrics.watch_restarted,
+            optional=True,
+            patience=None,
+        )
+        watching = self._tasks.create_task(watcher.run())
+        while kind.followers:  # noqa: ASYNC110 - the delay is wanted
+            await asyncio.sleep(IDLE_SECONDS)
+        del self._kinds[collection]
+        watching.cancel()
 
 
 class _Kind:
