@@ -1,18 +1,14 @@
 """A Deployment goes from a hub to a member, is changed on the way, and is kept as it should be."""
 
 import shlex
-from collections.abc import Callable
-from typing import TypeVar
 
 from rich.console import Console
 from rich.table import Table
 
+from scheduler.demo.daemon import Daemon
 from scheduler.demo.hub import binding, definitions, deployment, install, join, policy
-from scheduler.errors import UserError
 from scheduler.federation.rules.objects import is_true, key_of
-from scheduler.sandbox import BERTH, ControlPlane, Manifest, free_port, wait_for
-
-T = TypeVar("T")
+from scheduler.sandbox import ControlPlane, Manifest
 
 MEMBER = "west"
 REPLICAS = 3
@@ -22,16 +18,7 @@ def play(hub: ControlPlane, member: ControlPlane, console: Console) -> None:
     console.print(f"Joining the member to the hub as the push-mode cluster {MEMBER}")
     install(hub.api, definitions())
     join(hub.api, member, MEMBER, region="eu")
-    flags = [f"--kubeconfig={hub.kubeconfig}", "--bind-address=127.0.0.1", f"--port={free_port()}"]
-    berth = hub.spawn("berth", [*BERTH, "federate", *flags])
-
-    def await_berth(condition: Callable[[], T], what: str) -> T:
-        def check() -> T:
-            if not berth.running:
-                raise UserError(f"Berth has stopped: {' '.join(berth.log.splitlines()[-3:])}")
-            return condition()
-
-        return wait_for(check, what, timeout=60)
+    berth = Daemon(hub, "federate")
 
     console.print(
         "Creating on the hub a Deployment, a policy that swaps its registry in region eu,"
@@ -47,7 +34,7 @@ def play(hub: ControlPlane, member: ControlPlane, console: Console) -> None:
     shares = [{"name": MEMBER, "replicas": REPLICAS}]
     hub.api.create(web, policy("mirror", overrideRules=[rule]))
     hub.api.create(binding(web, replicas=REPLICAS, clusters=shares))
-    await_berth(
+    berth.wait_for(
         lambda: is_true(hub.api.get("ResourceBinding", "web"), "FullyApplied"),
         "the binding to be applied",
     )
@@ -68,7 +55,7 @@ def play(hub: ControlPlane, member: ControlPlane, console: Console) -> None:
 
     console.print(f"Scaling the Deployment to 9 in {MEMBER}, behind the hub's back")
     member.api.patch("Deployment", "web", {"spec": {"replicas": 9}})
-    await_berth(
+    berth.wait_for(
         lambda: member.api.get("Deployment", "web")["spec"]["replicas"] == REPLICAS,
         "the change to be undone",
     )

@@ -10,9 +10,9 @@ import yaml
 from rich.console import Console
 from rich.table import Table
 
-from scheduler.errors import UserError
+from scheduler.demo.daemon import Daemon
 from scheduler.model.node import HOSTNAME, ZONE
-from scheduler.sandbox import BERTH, Api, ControlPlane, Manifest, Process, free_port, wait_for
+from scheduler.sandbox import BERTH, Api, ControlPlane, Manifest, wait_for
 from scheduler.sandbox.provisioner import DRIVER
 
 CONTROLLERS = ("statefulset-controller",)
@@ -25,8 +25,7 @@ def play(plane: ControlPlane, console: Console) -> None:
     api = plane.api
     console.print(f"Creating six nodes of 4 CPUs in zones a, b and c; {CORDONED} is cordoned")
     api.create(*map(_node, NODES))
-    command = ["run", f"--kubeconfig={plane.kubeconfig}", "--bind-address=127.0.0.1"]
-    berth = plane.spawn("berth", [*BERTH, *command, f"--port={free_port()}"])
+    berth = Daemon(plane, "run")
 
     console.print("Creating a database of three replicas, each of which needs a new disk")
     api.create(*yaml.safe_load_all((files(__package__) / "database.yaml").read_text()))
@@ -56,15 +55,13 @@ def things_to_try(plane: ControlPlane) -> list[str]:
     ]
 
 
-def _wait_until_decided(api: Api, berth: Process, bound: int, waiting: int) -> None:
+def _wait_until_decided(api: Api, berth: Daemon, bound: int, waiting: int) -> None:
     def decided() -> bool:
-        if not berth.running:
-            raise UserError(f"Berth has stopped: {' '.join(berth.log.splitlines()[-3:])}")
         names = [pod["metadata"]["name"] for pod in api.items("Pod")]
         placed = sum(bool(api.node_of(name)) for name in names)
         return placed >= bound and sum(bool(api.why_pending(name)) for name in names) >= waiting
 
-    wait_for(decided, "the pods to be scheduled", timeout=120)
+    berth.wait_for(decided, "the pods to be scheduled")
 
 
 def _is_bound(api: Api, claim: str) -> bool:

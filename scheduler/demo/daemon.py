@@ -1,0 +1,24 @@
+"""The Berth that a story watches at work."""
+
+from collections.abc import Callable
+
+from scheduler.errors import UserError
+from scheduler.sandbox import BERTH, ControlPlane, free_port, wait_for
+
+
+class Daemon:
+    def __init__(self, plane: ControlPlane, command: str) -> None:
+        address = ["--bind-address=127.0.0.1", f"--port={free_port()}"]
+        words = [*BERTH, command, f"--kubeconfig={plane.kubeconfig}", *address]
+        self._process = plane.spawn("berth", words)
+
+    def wait_for(self, condition: Callable[[], bool], what: str) -> None:
+        """Fails at once, with its last words, if Berth stops."""
+
+        def check() -> bool:
+            if not self._process.running:
+                last_words = " ".join(self._process.log.splitlines()[-3:])
+                raise UserError(f"Berth has stopped: {last_words}")
+            return condition()
+
+        wait_for(check, what, timeout=120)
