@@ -50,6 +50,11 @@ class Engine:
         return bool(self._resuming) or self._desk.queue.has_work
 
     @property
+    def has_groups(self) -> bool:
+        """Whether any pod names a PodGroup."""
+        return bool(self._desk.groups)
+
+    @property
     def next_timer(self) -> float | None:
         return self._desk.timers.next
 

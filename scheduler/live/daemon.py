@@ -113,6 +113,8 @@ class Daemon:
         log.info("Scheduling for %s on %d nodes", names, nodes)
         while True:
             engine.advance(time.time())
+            if engine.has_groups:
+                self._groups.in_use.set()
             may_decide = self._dispatcher.has_room and self._may_write()
             if may_decide:
                 self._decide_for_a_while()

@@ -4,22 +4,23 @@ import asyncio
 import contextlib
 import logging
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import kopf
 import msgspec
 
 from scheduler.core.instructions import ShowGroupStatus
 from scheduler.kube.advice import Patience
 from scheduler.kube.client import MERGE_PATCH, Client, Refused, Unreachable
 from scheduler.kube.listing import read_page
-from scheduler.kube.operator import run_operator
 from scheduler.kube.retry import pause_after, retrying
 from scheduler.live.dispatcher import Dispatcher
 from scheduler.live.feed import Feed
 from scheduler.live.pulse import Pulse
 from scheduler.model import KINDS, PodGroup, identify, path_of
 from scheduler.model.workloads import GroupStatus
+
+if TYPE_CHECKING:
+    import kopf
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ _KIND = KINDS["PodGroup"]
 class PodGroups:
     def __init__(self, client: Client, feed: Feed, pulse: Pulse, dispatcher: Dispatcher) -> None:
         self.synced = asyncio.Event()
+        self.in_use = asyncio.Event()  # the CRD is installed, or a pod names a group
         self._client, self._feed, self._pulse, self._dispatcher = client, feed, pulse, dispatcher
         self._cached = pulse.engine().cluster.watched["PodGroup"]
         self._loop = asyncio.get_running_loop()
@@ -38,6 +40,12 @@ class PodGroups:
         self._wanted: dict[str, GroupStatus] = {}  # by UID; kopf's thread reads it
 
     async def follow(self) -> None:
+        """A cluster without groups does not pay for kopf's imports, thread and discovery."""
+        await self.in_use.wait()
+        import kopf
+
+        from scheduler.kube.operator import run_operator
+
         registry = kopf.OperatorRegistry()
         kopf.on.event(_KIND.api_version, _KIND.plural, registry=registry, id="berth")(
             self._on_event
@@ -68,7 +76,7 @@ class PodGroups:
             self._wanted[show.group.uid] = show.status
             self._queue(show.group)
 
-    async def _on_event(self, *, event: kopf.RawEvent, patch: kopf.Patch, **_: Any) -> None:
+    async def _on_event(self, *, event: "kopf.RawEvent", patch: "kopf.Patch", **_: Any) -> None:
         body: Any = event["object"]
         deleted = event["type"] == "DELETED"
         self._loop.call_soon_threadsafe(self._hear, msgspec.json.encode(body), deleted)
@@ -100,6 +108,7 @@ class PodGroups:
                     cached and cached.version == found.version
                 ):
                     self._feed.put(raw)
+            self.in_use.set()
         except Refused as error:
             if error.reply.status != 404:  # the CRD is not installed
                 raise
