@@ -1,7 +1,7 @@
 """The types of whole columns, and a bounded cache for them."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ Integers = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 Rows = slice | Integers
 EVERY_ROW = slice(None)
-_MISSING: Any = object()
+MISSING: Any = object()
 K = TypeVar("K")
 V = TypeVar("V")
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -30,6 +30,19 @@ def roomier(size: int) -> int:
     return size + max(16, size // 16)
 
 
+class Memo(dict[Hashable, Any]):
+    """Bounded like `Recent` and quicker to read, for values that are cheap to make again."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+
+    def keep(self, key: Hashable, value: V) -> V:
+        if len(self) >= self._limit:
+            self.clear()
+        self[key] = value
+        return value
+
+
 class Recent(OrderedDict[K, V], Generic[K, V]):
     """Keeps the values that were asked for last, so that memory stays flat under churn."""
 
@@ -39,8 +52,8 @@ class Recent(OrderedDict[K, V], Generic[K, V]):
         self._on_drop = on_drop
 
     def obtain(self, key: K, make: Callable[[], V]) -> V:
-        value = self.get(key, _MISSING)
-        if value is not _MISSING:
+        value = self.get(key, MISSING)
+        if value is not MISSING:
             self.move_to_end(key)
             return value
         value = self[key] = make()

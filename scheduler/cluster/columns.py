@@ -1,18 +1,24 @@
 """One label, or one resource, over all nodes."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.cluster.arrays import Floats, Integers, Mask, Scalar
 from scheduler.cluster.counting import Index, Tally
+from scheduler.cluster.residents import Row
 from scheduler.model.selectors import Requirement
 
 # More than a float's error at 100 and less than one byte in 4 TB, so that rounding a percentage
 # down gives what integer division would.
 NUDGE = 2e-13
 _FEW_DOMAINS = 32
+
+
+def _bits(mask: Mask) -> int:
+    return int.from_bytes(np.packbits(mask).tobytes())
 
 
 class LabelColumn:
@@ -24,8 +30,8 @@ class LabelColumn:
         self.rows: Index[str, int] = Index()
         self._code_of: dict[str, int] = {}
         self._spare_codes: list[int] = []
-        self._labelled = 0
-        self._members: Mask | None = None  # a mask for each domain
+        self.labelled = 0
+        self._members: list[int] | None = None  # the rows of each domain, as bits
         for row, value in values:
             self.change(row, None, value)
 
@@ -34,13 +40,13 @@ class LabelColumn:
             return
         self._members = None
         if old is not None:
-            self._labelled -= 1
+            self.labelled -= 1
             self.rows.discard(old, row)
             if old not in self.rows:
                 self._spare_codes.append(self._code_of.pop(old))
         code = 0
         if new is not None:
-            self._labelled += 1
+            self.labelled += 1
             self.rows.add(new, row)
             if new not in self._code_of:
                 spare = self._spare_codes
@@ -51,7 +57,7 @@ class LabelColumn:
     @property
     def is_unique(self) -> bool:
         """Whether every node that has the label is a domain of its own."""
-        return self._labelled == len(self._code_of)
+        return self.labelled == len(self._code_of)
 
     def passing(self, need: Requirement) -> Mask:
         if need.operator in ("Exists", "DoesNotExist"):
@@ -71,9 +77,11 @@ class LabelColumn:
     def per_domain(self, tally: Tally, among: Mask | None = None) -> Floats:
         """The sum of the tally in each domain, by code, counting only the nodes `among`."""
         rows, counts = tally.counts(len(self.codes))
+        if not len(counts):
+            return np.zeros(self._domains())
         weights = counts if among is None else counts * among[rows]
-        totals = np.bincount(self.codes[rows], weights, self._domains()).astype(float, copy=False)
-        totals[0] = 0
+        totals: NDArray[Any] = np.bincount(self.codes[rows], weights, self._domains())
+        totals[0] = 0.0
         return totals
 
     def occupied(self, tally: Tally) -> Mask:
@@ -91,8 +99,8 @@ class LabelColumn:
         if self._domains() > _FEW_DOMAINS:
             return int(np.count_nonzero(np.bincount(self.codes[among])))
         if self._members is None:
-            self._members = self.codes == np.arange(self._domains())[:, None]
-        return int(np.count_nonzero((self._members & among).any(axis=1)))
+            self._members = [_bits(self.codes == code) for code in range(self._domains())]
+        return sum(map(bool, map(_bits(among).__and__, self._members)))
 
     def _domains(self) -> int:
         return len(self._code_of) + len(self._spare_codes) + 1
@@ -115,7 +123,9 @@ class ResourceColumns:
         self.offered[row], self.divisor[row] = allocatable > 0, allocatable or 1
         self.percent_each[row] = 100 / allocatable if allocatable else 0
 
-    def use(self, row: int, allocatable: int, requested: int, weighed: int) -> None:
-        self.free[row] = allocatable - requested if allocatable > requested else 0
-        self.requested[row] = requested
-        self.percent_left[row] = allocatable and 100 * (allocatable - weighed) / allocatable + NUDGE
+    def use(self, row: Row, resource: str) -> None:
+        index, allocatable = row.index, row.allocatable(resource)
+        requested, left = row.requested.get(resource, 0), allocatable - row.weighed.get(resource, 0)
+        self.free[index] = allocatable - requested if allocatable > requested else 0
+        self.requested[index] = float(requested)
+        self.percent_left[index] = 100 * left / allocatable + NUDGE if allocatable else 0.0

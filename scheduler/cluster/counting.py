@@ -1,6 +1,6 @@
 """Small containers that drop what has become empty, so that churn leaves nothing behind."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -20,6 +20,14 @@ def bump(counts: dict[K, int], key: K, change: int) -> int:
     else:
         counts.pop(key, None)
     return count
+
+
+def bump_all(counts: dict[K, int], changes: Mapping[K, int], sign: int) -> None:
+    for key, change in changes.items():
+        if count := counts.get(key, 0) + sign * change:
+            counts[key] = count
+        else:
+            counts.pop(key, None)
 
 
 class Index(dict[K, dict[V, None]]):
@@ -43,14 +51,16 @@ class Index(dict[K, dict[V, None]]):
 class Tally:
     """A count for each node: sparse while few nodes have any, then also kept as a column."""
 
-    __slots__ = ("_column", "rows")
+    __slots__ = ("_column", "_sparse", "rows")
 
     def __init__(self) -> None:
         self.rows: dict[int, int] = {}
         self._column: Floats | None = None
+        self._sparse: tuple[Rows, Floats] | None = None  # several rules read it for one pod
 
     def add(self, row: int, change: int) -> None:
         count = bump(self.rows, row, change)
+        self._sparse = None
         if self._column is not None:
             if row < len(self._column):
                 self._column[row] = count
@@ -61,17 +71,18 @@ class Tally:
         if len(self.rows) >= _DENSE_FROM:
             return self._dense(size) > 0
         found = np.zeros(size, np.bool_)
-        found[np.fromiter(self.rows, np.int64)] = True
+        found[np.fromiter(self.rows, np.int64, len(self.rows))] = True
         return found
 
     def counts(self, size: int) -> tuple[Rows, Floats]:
         """Which rows of a column of this size, and their counts. The other rows have none."""
-        if len(self.rows) >= _DENSE_FROM:
+        rows, length = self.rows, len(self.rows)
+        if length >= _DENSE_FROM:
             return EVERY_ROW, self._dense(size)
-        length = len(self.rows)
-        return np.fromiter(self.rows, np.int64, length), np.fromiter(
-            self.rows.values(), float, length
-        )
+        if self._sparse is None:
+            counts = np.fromiter(rows.values(), float, length)
+            self._sparse = np.fromiter(rows, np.int64, length), counts
+        return self._sparse
 
     def _dense(self, size: int) -> Floats:
         if self._column is None or len(self._column) != size:
@@ -104,12 +115,13 @@ class SelectorIndex(Generic[K]):
         for anchor in self._anchors.pop(key, ()):
             self._by_label.discard(anchor, key)
 
-    def candidates(self, labels: Mapping[str, str]) -> Iterator[K]:
+    def candidates(self, labels: Mapping[str, str]) -> list[K]:
         by_label = self._by_label
-        yield from by_label.get(None, ())
+        found = [*by_label.get(None, ())]
         for label in labels.items():
             if label in by_label:
-                yield from by_label[label]
+                found += by_label[label]
+        return found
 
     def _crowding(self, anchors: list[tuple[str, str] | None]) -> int:
         return sum(len(self._by_label.get(anchor, ())) for anchor in anchors)

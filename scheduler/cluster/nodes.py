@@ -1,11 +1,24 @@
 """All nodes as rows of columns."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from functools import reduce
+from operator import and_
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from scheduler.cluster.arrays import EVERY_ROW, Floats, Integers, Mask, Recent, Rows, grown, roomier
+from scheduler.cluster.arrays import (
+    EVERY_ROW,
+    MISSING,
+    Floats,
+    Integers,
+    Mask,
+    Memo,
+    Recent,
+    Rows,
+    grown,
+    roomier,
+)
 from scheduler.cluster.columns import LabelColumn, ResourceColumns
 from scheduler.cluster.counting import Index
 from scheduler.cluster.residents import Resident, Row
@@ -26,19 +39,22 @@ class Nodes:
         self.layout = 0  # changes with the rows, their labels and their taints
         self.present: Mask = np.zeros(0, np.bool_)
         self.cordoned: Mask = np.zeros(0, np.bool_)
+        self.cordons = 0
         self.has_leavers: Mask = np.zeros(0, np.bool_)
         self.lowest_priority: Integers = np.zeros(0, np.int64)
         self.in_play: Mask = self.present  # the nodes whose answer matters to the running hook
+        self.scored_rows: Integers = np.zeros(0, np.int64)  # `in_play` as a list, for scores
         self.rows: list[Row] = []
         self._named: dict[str, Row] = {}
         self._vacant: list[int] = []
         self._tainted: Index[tuple[Taint, ...], int] = Index()
         self._with_image: Index[str, int] = Index()
-        self._by_images: Recent[Hashable, Any] = Recent(256)
+        self._by_images = Memo(256)
         self._labels: Recent[str, LabelColumn] = Recent(128)
         self._resources: Recent[str, ResourceColumns] = Recent(64)
-        self._static: Recent[Hashable, Any] = Recent(512)
+        self._static = Memo(512)
         self._by_usage: Recent[Hashable, list[Any]] = Recent(32)
+        self._used_once = Memo(64)
         self._touched: list[int] = []
         self._forgotten_touches = 0
 
@@ -72,14 +88,16 @@ class Nodes:
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Keeps what depends only on the key and on the nodes' names, labels and taints."""
-        return cast(T, self._static.obtain(key, compute))
+        found: T = self._static.get(key, MISSING)
+        return self._static.keep(key, compute()) if found is MISSING else found
 
     def by_usage(self, key: Hashable, compute: Callable[[Rows], Floats]) -> Floats:
         """Keeps a column that follows each node's own resources, and redoes the changed rows."""
-        is_new = key not in self._by_usage
+        if key not in self._used_once:  # keeping its column would only crowd out those that recur
+            self._used_once.keep(key, None)
+            if key not in self._by_usage:
+                return compute(EVERY_ROW)
         entry = self._by_usage.obtain(key, lambda: [None, -1])
-        if is_new:  # keeping a column that is never used again would only crowd the CPU's cache
-            return compute(EVERY_ROW)
         start = entry[1] - self._forgotten_touches
         if start < 0:
             entry[0] = compute(EVERY_ROW)
@@ -101,7 +119,17 @@ class Nodes:
         return self.label(key).passing(Requirement(key, "In" if values else "Exists", values))
 
     def matching(self, selector: NodeSelector) -> Mask:
-        return self.cached(selector, lambda: self._match(selector))
+        found: Mask | None = self._static.get(selector)
+        return self._static.keep(selector, self._match(selector)) if found is None else found
+
+    def outside(self, *selectors: NodeSelector) -> Mask | None:
+        """The nodes that fail any of these; None if there are none."""
+
+        def find() -> Mask | None:
+            rows = self.present > reduce(and_, map(self.matching, selectors), self.present)
+            return rows if rows.any() else None
+
+        return self.cached(("outside", selectors), find)
 
     def rows_matching(self, selector: NodeSelector) -> list[int]:
         match selector.terms:
@@ -135,7 +163,7 @@ class Nodes:
             columns = self._resources.obtain(name, lambda: ResourceColumns(self.size))
             for row in self._named.values():
                 columns.resize(row.index, row.allocatable(name))
-                _show_use(row, name, columns)
+                columns.use(row, name)
         return columns
 
     def obtainable(self, resource: str, priority: int) -> Floats:
@@ -151,7 +179,8 @@ class Nodes:
 
     def by_images(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Like `cached`, for what also depends on the nodes' images."""
-        return cast(T, self._by_images.obtain(key, compute))
+        found: T = self._by_images.get(key, MISSING)
+        return self._by_images.keep(key, compute()) if found is MISSING else found
 
     def with_image(self, image: str) -> Collection[int]:
         return self._with_image.get(image, ())
@@ -172,6 +201,7 @@ class Nodes:
             self.count += (node is not None) - (old is not None)
             self.present[index] = node is not None
             self.cordoned[index] = node is not None and node.cordoned
+            self.cordons += bool(node and node.cordoned) - bool(old and old.cordoned)
             if old:
                 self._tainted.discard(old.taints, index)
             if node and node.taints:
@@ -202,7 +232,7 @@ class Nodes:
     def _account(self, row: Row, resources: Iterable[str]) -> None:
         for name in resources:
             if (columns := self._resources.get(name)) is not None:
-                _show_use(row, name, columns)
+                columns.use(row, name)
         row.changes += 1
         self._touched.append(row.index)
         if len(self._touched) > _JOURNAL:
@@ -238,12 +268,6 @@ class Nodes:
         self.layout += 1
         self._static.clear()
         self._by_images.clear()
-
-
-def _show_use(row: Row, name: str, columns: ResourceColumns) -> None:
-    columns.use(
-        row.index, row.allocatable(name), row.requested.get(name, 0), row.weighed.get(name, 0)
-    )
 
 
 def _value(node: Node | None, key: str) -> str | None:

@@ -1,6 +1,6 @@
 """Where the pods that match a selector are, and whose rules match a pod."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from scheduler.cluster.arrays import Recent
@@ -44,25 +44,19 @@ class TermIndex:
     """The terms that placed pods carry, each with the nodes of those pods."""
 
     def __init__(self) -> None:
-        self._tallies: dict[Term, Tally] = {}
-        self._index: SelectorIndex[Term] = SelectorIndex()
+        self.tallies: dict[Term, Tally] = {}
+        self.by_selector: SelectorIndex[Term] = SelectorIndex()
 
     def count(self, terms: Iterable[Term], row: int, sign: int) -> None:
         for term in terms:
-            tally = self._tallies.get(term)
+            tally = self.tallies.get(term)
             if tally is None:
-                tally = self._tallies[term] = Tally()
-                self._index.add(term, term.pods.selector)
+                tally = self.tallies[term] = Tally()
+                self.by_selector.add(term, term.pods.selector)
             tally.add(row, sign)
             if not tally.rows:
-                del self._tallies[term]
-                self._index.remove(term)
-
-    def candidates(self, pod: Pod) -> Iterator[tuple[Term, Tally]]:
-        return ((term, self._tallies[term]) for term in self._index.candidates(pod.labels))
-
-    def __bool__(self) -> bool:
-        return bool(self._tallies)
+                del self.tallies[term]
+                self.by_selector.remove(term)
 
 
 class Peers:
@@ -89,10 +83,13 @@ class Peers:
         return self._tallies.obtain(census, lambda: self._take(census))
 
     def terms_matching(self, index: TermIndex, pod: Pod) -> list[tuple[Term, Tally]]:
-        if not index:
+        if not index.tallies:
             return []
-        found = index.candidates(pod)
-        return [pair for pair in found if self.selects(pair[0].pods, pod.namespace, pod.labels)]
+        return [
+            (term, index.tallies[term])
+            for term in index.by_selector.candidates(pod.labels)
+            if self.selects(term.pods, pod.namespace, pod.labels)
+        ]
 
     def put_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
         if labels is None:
@@ -141,11 +138,13 @@ class Peers:
         queries, with_nominees, with_terminating = tally.census
         if cohort.nominated > with_nominees or cohort.terminating > with_terminating:
             return
-        if all(self.selects(query, cohort.namespace, cohort.labels) for query in queries):
-            cohort.tallies += (tally,)
-            tally.cohorts.add(cohort)
-            for row, count in cohort.rows.items():
-                tally.add(row, count)
+        for query in queries:
+            if not self.selects(query, cohort.namespace, cohort.labels):
+                return
+        cohort.tallies += (tally,)
+        tally.cohorts.add(cohort)
+        for row, count in cohort.rows.items():
+            tally.add(row, count)
 
     def _take(self, census: Census) -> _CensusTally:
         tally, query = _CensusTally(census), census.queries[0]

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from scheduler.cluster.counting import bump
+from scheduler.cluster.counting import bump_all
 from scheduler.model import Node, Pod
 
 
@@ -60,14 +60,11 @@ class Row:
             self.residents[resident.pod.uid] = resident
         else:
             del self.residents[resident.pod.uid]
-        for name, amount in shape.requests.items():
-            bump(self.requested, name, sign * amount)
-        for name, amount in shape.weighed_requests.items():
-            bump(self.weighed, name, sign * amount)
+        bump_all(self.requested, shape.requests, sign)
+        bump_all(self.weighed, shape.weighed_requests, sign)
         if not resident.is_nominee:
             level = self.by_priority.setdefault(shape.priority, {})
-            for name, amount in shape.requests.items():
-                bump(level, name, sign * amount)
+            bump_all(level, shape.requests, sign)
             if not level:
                 del self.by_priority[shape.priority]
             self.leaving += sign * resident.is_leaving

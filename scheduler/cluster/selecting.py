@@ -27,5 +27,5 @@ class Selecting(Generic[T]):
         index = self._by_namespace.get(pod.namespace)
         if index is None:
             return []
-        found = (self._objects[key] for key in index.candidates(pod.labels))
+        found = map(self._objects.__getitem__, index.candidates(pod.labels))
         return [item for item in found if item.selector.matches(pod.labels)]

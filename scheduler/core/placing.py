@@ -30,8 +30,8 @@ def best_row(cluster: Cluster, entry: Entry, feasible: Mask, nominated: str, ran
     if np.count_nonzero(feasible) == 1:
         return int(feasible.argmax())
     rows, scores = entry.profile.total_scores(entry.pod, feasible)
-    best = (scores == scores[scores.argmax()]).nonzero()[0]  # none if a score is not a number
-    return int(rows[best[int(random.random() * len(best))] if len(best) else 0])
+    best = (scores == scores.item(scores.argmax())).nonzero()[0]  # none if one is not a number
+    return int(rows.item(best.item(int(random.random() * len(best))) if len(best) else 0))
 
 
 def reserve(cluster: Cluster, entry: Entry, row: int) -> Placement:
@@ -42,14 +42,15 @@ def reserve(cluster: Cluster, entry: Entry, row: int) -> Placement:
     writes: list[Write] = []
     for plugin in profile.at["preBind"]:
         try:
-            writes += plugin.pre_bind(pod, node)
-            if not all(isinstance(write, Write) for write in writes):
-                raise TypeError("it must return Write instructions")
+            for write in plugin.pre_bind(pod, node):
+                if not isinstance(write, Write):
+                    raise TypeError("it must return Write instructions")
+                writes.append(write)
         except Exception as error:
             raise PluginError(plugin, "pre_bind", error) from error
     if not entry.is_pinned:
         cluster.place(Resident(pod, node.name, Standing.RESERVED))
-    storage = tuple(w.target for w in writes if cluster.is_assumed_over(w.target))
+    storage = tuple(w.target for w in writes if cluster.is_assumed_over(w.target)) if writes else ()
     return Placement(entry, node, tuple(writes), storage)
 
 

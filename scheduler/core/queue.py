@@ -153,10 +153,12 @@ class Queue:
     def move(self, entry: Entry, state: State, cause: str | None = None) -> None:
         """Takes a pod out of wherever it waits."""
         self._timers.cancel(entry)
-        self.listeners.remove(entry)
-        self._room.remove(entry)
-        self._relays.left_the_line(entry)
-        self._unranked.pop(entry, None)
+        if entry.topics:
+            self.listeners.remove(entry)
+        if entry.state is not State.RESERVED:
+            self._room.remove(entry)
+            self._relays.left_the_line(entry)
+            self._unranked.pop(entry, None)
         entry.state, entry.is_penalised = state, False
         if cause:
             entry.swept = cause == "UnschedulableTimeout"

@@ -1,9 +1,10 @@
 """A scheduler name with its plugins, and the running of their hooks."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -144,34 +145,36 @@ class Profile:
                         feasible = left
             except Exception as error:
                 raise PluginError(plugin, "filter", error) from error
-        for refusal in sorted(deferred, key=lambda refusal: refusal.last_resort):
+        for refusal in sorted(deferred, key=attrgetter("last_resort")) if deferred else ():
             left = feasible > refusal.rows
             if not refusal.last_resort or left.any():
                 feasible = left
         verdict.feasible = feasible
         return verdict
 
-    def scores(self, pod: Pod, feasible: Mask) -> Iterator[tuple[Plugin, Floats]]:
+    def scores(self, pod: Pod, feasible: Mask) -> list[tuple[Plugin, Floats]]:
         """Each plugin's weighted scores. They mean nothing outside `feasible`."""
-        self._nodes.in_play = feasible
+        nodes, found = self._nodes, []
+        nodes.in_play, nodes.scored_rows = feasible, feasible.nonzero()[0]
         for plugin in self.at["score"]:
             try:
-                scores = plugin.score_nodes(pod, self._nodes)
-                if scores is not None and scores.shape != feasible.shape:
+                if (scores := plugin.score_nodes(pod, nodes)) is None:
+                    continue
+                if scores.shape != feasible.shape:
                     raise ValueError(f"it must return one score for each of {len(feasible)} rows")
             except Exception as error:
                 raise PluginError(plugin, "score", error) from error
-            if scores is not None:
-                weight = self._weights[plugin]
-                yield plugin, scores if weight == 1 else scores * weight
+            weight = self._weights[plugin]
+            found.append((plugin, scores if weight == 1 else scores * float(weight)))
+        return found
 
     def total_scores(self, pod: Pod, feasible: Mask) -> tuple[Integers, Floats]:
         """The feasible rows and the score of each."""
         total = np.zeros(len(feasible))
         for _, scores in self.scores(pod, feasible):
             total += scores
-        rows = feasible.nonzero()[0]
-        return rows, total.take(rows)
+        rows = self._nodes.scored_rows
+        return rows, total.take(rows, mode="clip")
 
     def forget(self, pod: Pod) -> None:
         for plugin in self._forgetting:

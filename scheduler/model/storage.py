@@ -92,7 +92,6 @@ class StorageClass(Object, frozen=True):
     provisioner: str
     waits_for_consumer: bool
     nodes: NodeSelector
-    parameters: Mapping[str, str]
 
     @property
     def provisions(self) -> bool:
@@ -168,7 +167,6 @@ class _Class(Wire):
     provisioner: str = ""
     volume_binding_mode: str | None = None
     allowed_topologies: list[_Topology] | None = None
-    parameters: dict[str, str] | None = None
 
 
 _claim = msgspec.json.Decoder(_Claim)
@@ -256,5 +254,4 @@ def decode_class(raw: bytes | Raw) -> StorageClass:
         provisioner=wire.provisioner,
         waits_for_consumer=wire.volume_binding_mode == "WaitForFirstConsumer",
         nodes=NodeSelector(terms) if terms else ANY_NODE,
-        parameters=wire.parameters or {},
     )

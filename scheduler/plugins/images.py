@@ -19,7 +19,7 @@ class ImageLocality(Plugin):
         return nodes.by_images(images, lambda: _time_saved(images, nodes))
 
 
-def _time_saved(images: tuple[str, ...], nodes: Nodes) -> Floats:
+def _time_saved(images: tuple[str, ...], nodes: Nodes) -> Floats | None:
     saved = np.zeros(nodes.size)
     for image in images:
         rows = list(nodes.with_image(image))
@@ -29,4 +29,4 @@ def _time_saved(images: tuple[str, ...], nodes: Nodes) -> Floats:
     most = _WORTH_ALL_PER_CONTAINER * len(images)
     saved = np.maximum(np.minimum(saved, most) - _WORTH_NOTHING, 0)
     scores: Floats = np.floor(100 * saved / (most - _WORTH_NOTHING))
-    return scores
+    return scores if scores.any() else None

@@ -31,6 +31,8 @@ class NodeAffinity(Plugin):
 
     def pre_filter(self, pod: Pod) -> Reject | Refusal | None:
         """Nodes that the pod rules out by name are counted apart, as kube-scheduler does."""
+        if pod.shape.affinity.nodes is ANY_NODE:
+            return None
         names: set[str] = set()
         for term in pod.shape.affinity.nodes.terms:
             lists = [set(r.values) for r in term.requirements if r[:2] == (NODE_NAME, "In")]
@@ -43,12 +45,12 @@ class NodeAffinity(Plugin):
         return Refusal(~self.cluster.nodes.named(names), reason, curable_by_eviction=False)
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        allowed = nodes.present
-        if self._added.nodes is not ANY_NODE:
-            allowed = nodes.matching(self._added.nodes)
-            yield Refusal(~allowed, "node(s) didn't match scheduler-enforced node affinity", False)
-        if pod.shape.node_selector is not ANY_NODE:
-            refused = allowed > nodes.matching(pod.shape.node_selector)
+        added, own = self._added.nodes, pod.shape.node_selector
+        barred = None if added is ANY_NODE else nodes.outside(added)
+        if barred is not None:
+            yield Refusal(barred, "node(s) didn't match scheduler-enforced node affinity", False)
+        if own is not ANY_NODE and (refused := nodes.outside(own)) is not None:
+            refused = refused if barred is None else refused > barred
             yield Refusal(refused, "node(s) didn't match Pod's node affinity/selector", False)
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
@@ -62,7 +64,7 @@ class NodeAffinity(Plugin):
                 total += weight * nodes.matching(NodeSelector((selector,)))
             return total
 
-        return share_of_highest(nodes.cached((NodeAffinity, wishes), weigh), nodes.in_play)
+        return share_of_highest(nodes.cached((NodeAffinity, wishes), weigh), nodes.scored_rows)
 
     def may_help(self, pod: Pod, event: Event) -> bool:
         return isinstance(event, NodeEvent) and all(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial, reduce
-from operator import and_, or_
+from operator import and_
 from typing import Annotated
 
 import numpy as np
@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from scheduler.cluster import events
 from scheduler.cluster.arrays import Floats, Mask
+from scheduler.cluster.counting import Tally
 from scheduler.cluster.nodes import Nodes
 from scheduler.cluster.peers import Census
 from scheduler.framework.answers import Refusal
@@ -37,22 +38,22 @@ class InterPodAffinity(Plugin):
             left = self._near_enough(pod, nodes, is_own_kind)
             reason = "node(s) didn't match pod affinity rules"
             yield Refusal(~left, reason, curable_by_eviction=False, outlasts_choice=not is_own_kind)
-        shunned = [(term, peers.tally(Census((term.pods,)))) for term in affinity.apart]
-        for terms, reason in (
-            (shunned, "node(s) didn't match pod anti-affinity rules"),
-            (
-                peers.terms_matching(peers.repelling, pod),
-                "node(s) didn't satisfy existing pods anti-affinity rules",
-            ),
-        ):
-            if taken := [nodes.label(t.topology_key).occupied(n) for t, n in terms if n.rows]:
-                refused = reduce(or_, taken)
+        if affinity.apart:
+            shunned = [(term, peers.tally(Census((term.pods,)))) for term in affinity.apart]
+            if (refused := _occupied(nodes, shunned)) is not None:
+                reason = "node(s) didn't match pod anti-affinity rules"
                 yield Refusal(refused & left, reason, blames=partial(self._repel, pod))
                 left = left > refused
+        if (refused := _occupied(nodes, peers.terms_matching(peers.repelling, pod))) is not None:
+            reason = "node(s) didn't satisfy existing pods anti-affinity rules"
+            yield Refusal(refused & left, reason, blames=partial(self._repel, pod))
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         peers, wishes = self.cluster.peers, pod.shape.affinity.preferred
-        if not wishes and self.args.ignore_preferred_terms_of_existing_pods:
+        heeds_others = (
+            peers.attracting.tallies and not self.args.ignore_preferred_terms_of_existing_pods
+        )
+        if not wishes and not heeds_others:
             return None
         terms = peers.terms_matching(peers.attracting, pod)
         terms += [(term, peers.tally(Census((term.pods,), with_nominees=False))) for term in wishes]
@@ -64,7 +65,7 @@ class InterPodAffinity(Plugin):
             column = nodes.label(term.topology_key)
             weight = term.weight or self.args.hard_pod_affinity_weight
             raw += column.expand(column.per_domain(tally) * weight)
-        lowest, highest = extremes(raw, nodes.in_play)
+        lowest, highest = extremes(raw, nodes.scored_rows)
         return np.floor(100 * ((raw - lowest) / (highest - lowest))) if highest > lowest else None
 
     def listens_to(self, pod: Pod) -> Iterable[Topic]:
@@ -104,3 +105,13 @@ class InterPodAffinity(Plugin):
 
     def _matches(self, term: Term, pod: Pod) -> bool:
         return self.cluster.peers.selects(term.pods, pod.namespace, pod.labels)
+
+
+def _occupied(nodes: Nodes, terms: list[tuple[Term, Tally]]) -> Mask | None:
+    """The nodes that share a domain with a counted pod; None if no pod is counted."""
+    found = None
+    for term, tally in terms:
+        if tally.rows:
+            rows = nodes.label(term.topology_key).occupied(tally)
+            found = rows if found is None else found | rows
+    return found

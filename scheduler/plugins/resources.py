@@ -76,6 +76,7 @@ class NodeResourcesFit(Plugin):
         strategy = args.scoring_strategy
         self._strategy = strategy.type
         self._scored = strategy.resources or CPU_AND_MEMORY
+        self._ignores_any = bool(args.ignored_resources or args.ignored_resource_groups)
         ratio = strategy.requested_to_capacity_ratio
         self._table = (
             ratio.table() if ratio and self._strategy == "RequestedToCapacityRatio" else None
@@ -83,7 +84,7 @@ class NodeResourcesFit(Plugin):
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         for name, amount in pod.requests.items():
-            if not self._is_ignored(name):
+            if not (self._ignores_any and self._is_ignored(name)):
                 reason = "Too many pods" if name == "pods" else f"Insufficient {name}"
                 yield Refusal(nodes.resource(name).free < amount, reason, short_of=name)
 
@@ -112,22 +113,22 @@ class NodeResourcesFit(Plugin):
             counts = 1 if columns.offering == nodes.count else columns.offered[rows]
             score = columns.percent_each[rows] * -float(amount)
             score += columns.percent_left[rows]
-            if score[score.argmin()] < 0:  # looking is four times as fast as mending
+            if score.item(score.argmin()) < 0:  # looking is four times as fast as mending
                 np.maximum(score, 0.0, out=score)
             if self._strategy != "LeastAllocated":
                 score = (100 + 2 * NUDGE - score) * counts
-            np.floor(score, out=score)
+            np.floor(score, score)
             if self._table is not None:
                 score = self._table.take(score.astype(np.int64)) * counts
                 counts = np.sign(score)
             if weight != 1:
                 score *= weight
-            total = score if total is None else np.add(total, score, out=total)
+            total = score if total is None else np.add(total, score, total)
             weights = weights + counts * weight
         if total is None:
             return np.zeros(nodes.size)[rows]
-        total /= weights if isinstance(weights, int) else np.maximum(weights, 1.0)
-        return np.floor(total if self._table is None else total + 0.5, out=total)
+        total /= float(weights) if isinstance(weights, int) else np.maximum(weights, 1.0)
+        return np.floor(total if self._table is None else total + 0.5, total)
 
     def _is_ignored(self, name: str) -> bool:
         group, slash, _ = name.partition("/")
@@ -161,15 +162,15 @@ def _balance(nodes: Nodes, wanted: tuple[tuple[str, int], ...], rows: Rows) -> F
         columns = nodes.resource(name)
         share = columns.requested[rows] + float(amount)
         share /= columns.divisor[rows]
-        if share[share.argmax()] > 1:
+        if share.item(share.argmax()) > 1:
             np.minimum(share, 1.0, out=share)
         shares.append(share)
         everywhere = everywhere and columns.offering == nodes.count
     if len(shares) == 2 and everywhere:
-        score: Floats = np.subtract(shares[0], shares[1], out=shares[0])
-        np.subtract(2.0, np.abs(score, out=score), out=score)
+        score: Floats = np.subtract(shares[0], shares[1], shares[0])
+        np.subtract(2.0, np.abs(score, score), score)
         score *= 50.0
-        return np.floor(score, out=score)
+        return np.floor(score, score)
     offered = np.array([nodes.resource(name).offered[rows] for name, _ in wanted])
     count, listed = offered.sum(axis=0), np.array(shares) * offered
     mean = listed.sum(axis=0) / np.maximum(count, 1)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from scheduler.cluster.arrays import Floats, Mask
+from scheduler.cluster.arrays import Floats, Integers
 
 
-def extremes(raw: Floats, among: Mask) -> tuple[float, float]:
-    """The lowest and highest on these nodes, by a route five times as fast as `raw[among]`."""
-    values = raw.take(among.nonzero()[0])
+def extremes(raw: Floats, rows: Integers) -> tuple[float, float]:
+    """The lowest and highest on these nodes, by a route five times as fast as `raw[mask]`."""
+    values = raw.take(rows, mode="clip")
     return values.item(values.argmin()), values.item(values.argmax())
 
 
-def share_of_highest(raw: Floats, among: Mask) -> Floats | None:
-    _, highest = extremes(raw, among)
+def share_of_highest(raw: Floats, rows: Integers) -> Floats | None:
+    _, highest = extremes(raw, rows)
     return np.floor(raw * 100 / highest) if highest else None

@@ -56,56 +56,53 @@ class PodTopologySpread(Plugin):
     def __init__(self, cluster: Cluster, args: PodTopologySpreadArgs) -> None:
         super().__init__(cluster, args)
         listed = tuple(rule.parsed() for rule in args.default_constraints)
-        self._defaults = SYSTEM_DEFAULTS if args.defaulting_type == "System" else listed
+        self._has_system_defaults = args.defaulting_type == "System"
+        defaults = SYSTEM_DEFAULTS if self._has_system_defaults else listed
+        self._defaults = {
+            strength: [rule for rule in defaults if rule.when_unsatisfiable == strength]
+            for strength in (HARD, SOFT)
+        }
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         rules, left = self._rules(pod, HARD), nodes.present
         for rule, selector in rules:
             column = nodes.label(rule.topology_key)
-            yield Refusal(left > column.has, f"{_SKEWED} (missing required label)", False)
+            if column.labelled < nodes.count:
+                yield Refusal(left > column.has, f"{_SKEWED} (missing required label)", False)
+                left = left & column.has
             scope = _scope(pod, nodes, rule, tuple(other.topology_key for other, _ in rules))
             counts = firm = column.per_domain(self._tally(pod, selector), scope.nodes)
             if self.cluster.peers.nominees:  # one that never comes must not have raised the least
                 firm = column.per_domain(self._tally(pod, selector, False), scope.nodes)
-            least = firm[scope.domains].min() if len(scope.domains) >= rule.min_domains else 0
+            least = (
+                extremes(firm, scope.domains)[0] if len(scope.domains) >= rule.min_domains else 0
+            )
             most = least + rule.max_skew - selector.matches(pod.labels)
             skewed = column.expand(counts > most) & left
             # Skew changes with every pod and node; a second check would strand new volumes.
             blames = partial(_is_counted, selector)
             yield Refusal(skewed, _SKEWED, outlasts_choice=False, blames=blames)
-            left = (left & column.has) > skewed
+            left = left > skewed
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         rules = self._rules(pod, SOFT)
         if not rules:
             return None
         # The system's defaults must work on nodes without zones too.
-        lenient = not pod.shape.spread and self._defaults is SYSTEM_DEFAULTS
+        lenient = not pod.shape.spread and self._has_system_defaults
         keys = () if lenient else tuple(rule.topology_key for rule, _ in rules)
         scored = nodes.in_play if lenient else nodes.in_play & _having(nodes, keys)
-        if not (scored_count := int(np.count_nonzero(scored))):
+        scored_rows = nodes.scored_rows if lenient else scored.nonzero()[0]
+        if not len(scored_rows):
             return None
-        tallies = {selector: self._tally(pod, selector) for selector in {s for _, s in rules}}
-        # A rule on hostnames adds the same to all but a few nodes, so that part is kept ready.
-        hosts = tuple(rule.max_skew for rule, _ in rules if rule.topology_key == HOSTNAME)
-        base = nodes.cached((HOSTNAME, hosts), lambda: _base(nodes, hosts))
-        raw = base
-        for rule, selector in rules:
-            if rule.topology_key != HOSTNAME:
-                crowding = self._crowding(pod, rule, tallies[selector], keys, scored)
-                raw = np.add(crowding, raw, out=crowding)
-        raw = raw.copy() if raw is base else raw
-        for rule, selector in rules:
-            if rule.topology_key == HOSTNAME and tallies[selector].rows:
-                rows, counts = tallies[selector].counts(nodes.size)
-                raw[rows] += counts * log(scored_count + 2) * nodes.label(HOSTNAME).has[rows]
-        lowest, highest = extremes(np.floor(raw, out=raw), scored)
+        raw = self._raw_scores(pod, rules, keys, scored, len(scored_rows))
+        lowest, highest = extremes(raw, scored_rows)
         if not highest:
             return scored * 100.0
-        np.subtract(highest + lowest, raw, out=raw)
+        np.subtract(highest + lowest, raw, raw)
         raw *= 100.0
         raw /= highest
-        return np.floor(raw, out=raw) if lenient else np.floor(raw) * scored
+        return np.floor(raw, raw) if lenient else np.floor(raw) * scored
 
     def listens_to(self, pod: Pod) -> Iterable[Topic]:
         yield from (events.NodeAdded, events.NodeRemoved)
@@ -129,7 +126,7 @@ class PodTopologySpread(Plugin):
             return [
                 (r, r.selector_for(pod.labels)) for r in own if r.when_unsatisfiable == strength
             ]
-        defaults = [rule for rule in self._defaults if rule.when_unsatisfiable == strength]
+        defaults = self._defaults[strength]
         selector = self._siblings(pod) if defaults else EVERYTHING
         return [(rule, selector) for rule in defaults] if selector.requirements else []
 
@@ -142,6 +139,36 @@ class PodTopologySpread(Plugin):
                 sets.append(cast(PodSet, owner))
         return reduce(Selector.joined, [each.selector for each in sets] or [EVERYTHING])
 
+    def _raw_scores(
+        self,
+        pod: Pod,
+        rules: list[tuple[Spread, Selector]],
+        keys: tuple[str, ...],
+        scored: Mask,
+        scored_count: int,
+    ) -> Floats:
+        """Higher where the pod's peers are. A rule on hostnames changes only their few rows."""
+        nodes, raw, on_hosts, tallied = self.cluster.nodes, None, [], None
+        evenly = 0  # what the rules on hostnames add to every node
+        for rule, selector in rules:
+            if selector is not tallied:
+                tallied, tally = selector, self._tally(pod, selector)
+            if rule.topology_key == HOSTNAME:
+                on_hosts.append(tally)
+                evenly += rule.max_skew - 1
+            else:
+                crowding = self._crowding(pod, rule, tally, keys, scored)
+                raw = crowding if raw is None else np.add(crowding, raw, crowding)
+        # The half makes rounding down round to the nearest.
+        named = nodes.label(HOSTNAME).has
+        base = nodes.cached((HOSTNAME, evenly), lambda: named * float(evenly) + 0.5)
+        raw = base.copy() if raw is None else np.add(raw, base, raw)
+        for tally in on_hosts:
+            if tally.rows:
+                rows, counts = tally.counts(nodes.size)
+                raw[rows] += counts * log(scored_count + 2) * named[rows]
+        return np.floor(raw, raw)
+
     def _crowding(
         self, pod: Pod, rule: Spread, tally: Tally, keys: tuple[str, ...], scored: Mask
     ) -> Floats:
@@ -149,9 +176,10 @@ class PodTopologySpread(Plugin):
         nodes = self.cluster.nodes
         column = nodes.label(rule.topology_key)
         counts = column.per_domain(tally, _scope(pod, nodes, rule, keys).nodes)
-        crowding = counts * log(column.count_domains(scored) + 2) + (rule.max_skew - 1)
-        crowding[0] = 0
-        return column.expand(crowding)
+        counts *= log(column.count_domains(scored) + 2)
+        counts += rule.max_skew - 1.0
+        counts[0] = 0.0
+        return column.expand(counts)
 
     def _tally(self, pod: Pod, selector: Selector, with_nominees: bool = True) -> Tally:
         if not selector.requirements:
@@ -164,11 +192,6 @@ class PodTopologySpread(Plugin):
 
 def _is_counted(selector: Selector, other: Pod) -> bool:
     return selector.matches(other.labels)
-
-
-def _base(nodes: Nodes, max_skews: tuple[int, ...]) -> Floats:
-    """The half makes rounding down round to the nearest."""
-    return nodes.label(HOSTNAME).has * float(sum(max_skews) - len(max_skews)) + 0.5
 
 
 def _having(nodes: Nodes, keys: Sequence[str]) -> Mask:

@@ -16,7 +16,7 @@ class NodeUnschedulable(Plugin):
     wakes_on = (NodeAdded, NodeTaintsChanged)
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        if not pod.tolerates(CORDON):
+        if nodes.cordons and not pod.tolerates(CORDON):
             yield Refusal(nodes.cordoned, "node(s) were unschedulable", curable_by_eviction=False)
 
     def may_help(self, pod: Pod, event: Event) -> bool:
@@ -35,7 +35,7 @@ class TaintToleration(Plugin):
         untolerated = nodes.untolerated(pod, hard=False)
         if untolerated is None:
             return None
-        share = share_of_highest(untolerated, nodes.in_play)
+        share = share_of_highest(untolerated, nodes.scored_rows)
         return None if share is None else 100 - share
 
     def may_help(self, pod: Pod, event: Event) -> bool:

@@ -58,13 +58,8 @@ class VolumeZone(Plugin):
         return None
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        if selectors := self._selectors(pod):
-            allowed = nodes.present
-            for selector in selectors:
-                allowed = allowed & nodes.matching(selector)
-            yield Refusal(
-                ~allowed, "node(s) had no available volume zone", curable_by_eviction=False
-            )
+        if pod.claims and (refused := nodes.outside(*self._selectors(pod))) is not None:
+            yield Refusal(refused, "node(s) had no available volume zone", False)
 
     def listens_to(self, pod: Pod) -> Iterable[Topic]:
         yield from (events.NodeAdded, events.NodeLabelsChanged)
@@ -79,8 +74,6 @@ class VolumeZone(Plugin):
         return reached and self.pre_filter(pod) is None
 
     def _selectors(self, pod: Pod) -> list[NodeSelector]:
-        if not pod.claims:
-            return []
         storage = self.cluster.storage
         volumes = (storage.volumes.get(claim.volume_name) for claim in storage.claims_of(pod))
         return [s for volume in volumes if volume and (s := zone_selector(volume)) is not ANY_NODE]
