@@ -183,13 +183,16 @@ def _limits(total: float | None, silence: float | None) -> aiohttp.ClientTimeout
     return aiohttp.ClientTimeout(total=total, sock_read=silence, sock_connect=CONNECT_SECONDS)
 
 
-def _reply(response: aiohttp.ClientResponse, body: bytes) -> Reply:
-    if response.status < 400:
-        return Reply(response.status, body)
-    # Errors end up in logs and events, and a proxy's error page may quote the request.
+def without_token(response: aiohttp.ClientResponse, body: bytes) -> bytes:
+    """Errors end up in logs and events, and a proxy's error page may quote the request."""
     token = response.request_info.headers.get("Authorization", "").partition(" ")[2]
-    if len(token) >= SHORTEST_TOKEN:
-        body = body.replace(token.encode(), b"(token)")
+    return body.replace(token.encode(), b"(token)") if len(token) >= SHORTEST_TOKEN else body
+
+
+def _reply(response: aiohttp.ClientResponse, body: bytes) -> Reply:
+    if response.status < 300:
+        return Reply(response.status, body)
+    body = without_token(response, body)
     wait = response.headers.get("Retry-After", "")
     return Reply(response.status, body, float(wait) if wait.isdecimal() else None)
 

@@ -13,7 +13,7 @@ from typing import Any, cast
 import aiohttp
 import kopf
 
-from scheduler.kube.client import USER_AGENT
+from scheduler.kube.client import USER_AGENT, without_token
 from scheduler.kube.connection import Connection
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.retry import pause_after
@@ -133,4 +133,6 @@ class _Login:
         response = await send(request)
         if response.status == 401:
             self._refused = credentials
+        if response.status >= 300:  # kopf logs the body, which aiohttp keeps once it is read
+            response._body = without_token(response, await response.read())
         return response

@@ -36,7 +36,7 @@ class ControlPlane(ProcessGroup):
         self.api = Api(self.port, self.tls, self.token)
         self.kubeconfig = self.write_kubeconfig()
         self._controllers = controllers
-        self._etcd_url = f"http://127.0.0.1:{free_port()}"
+        self.etcd_url = f"http://127.0.0.1:{free_port()}"
         self._serving_processes: list[Process] = []
 
     def __enter__(self) -> Self:
@@ -53,7 +53,7 @@ class ControlPlane(ProcessGroup):
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
         server = self._start(
             "kube-apiserver",
-            etcd_servers=self._etcd_url,
+            etcd_servers=self.etcd_url,
             bind_address="127.0.0.1",
             advertise_address="127.0.0.1",
             secure_port=self.port,
@@ -131,8 +131,8 @@ class ControlPlane(ProcessGroup):
         return self._start(
             "etcd",
             data_dir=self.folder / "etcd",
-            listen_client_urls=self._etcd_url,
-            advertise_client_urls=self._etcd_url,
+            listen_client_urls=self.etcd_url,
+            advertise_client_urls=self.etcd_url,
             listen_peer_urls=peer_url,
             initial_advertise_peer_urls=peer_url,
             initial_cluster=f"default={peer_url}",

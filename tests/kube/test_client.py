@@ -29,10 +29,7 @@ async def test_a_refusal_is_a_reply(plane, client_for):
     assert (reply.ok, reply.status, reply.message) == (False, 404, 'configmaps "absent" not found')
 
 
-NOT_REDACTED = pytest.mark.xfail(strict=True, reason="only statuses from 400 up are redacted")
-
-
-@pytest.mark.parametrize("status", [pytest.param(302, marks=NOT_REDACTED), 401, 403, 502])
+@pytest.mark.parametrize("status", [302, 401, 403, 502])
 async def test_an_error_page_loses_the_token_that_it_quotes(proxy, client_for, status):
     client = await client_for(proxy.kubeconfig)
     proxy.show_error_page(status)

@@ -23,7 +23,7 @@ def name_of(raw):
 
 
 async def forget_history_before(plane, version):
-    async with aiohttp.ClientSession(plane._etcd_url, raise_for_status=True) as etcd:
+    async with aiohttp.ClientSession(plane.etcd_url, raise_for_status=True) as etcd:
         await etcd.post("/v3/kv/compaction", json={"revision": version})
     await asyncio.to_thread(plane.restart_api_server)  # its cache would still serve old pages
 

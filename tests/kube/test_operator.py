@@ -2,7 +2,6 @@ import asyncio
 import threading
 
 import kopf
-import pytest
 
 from scheduler.kube.operator import run_operator
 from tests.kube.support import config_map, until
@@ -47,7 +46,6 @@ async def test_kopf_is_started_again_after_it_fails(api, proxy, client_for, back
     await until(lambda: "a" in names)
 
 
-@pytest.mark.xfail(strict=True, reason="replies to kopf's session are not redacted")
 async def test_kopf_logs_no_token_from_an_error_page(plane, proxy, client_for, background, caplog):
     client = await client_for(proxy.kubeconfig)
     proxy.show_error_page(400, "GET", "/configmaps$")
