@@ -36,6 +36,8 @@ class RoomWaiters:
         self._since: Integers = np.zeros(0, np.int64)
         self._evicts_below: Integers = np.zeros(0, np.int64)
         self._needs: dict[str, Integers] = {}
+        # The least that any waiter needs and the most that any may evict; None after a change.
+        self._easiest: tuple[dict[str, int], int] | None = None
         self._open: dict[str, _Offer] = {}
         self._paused: dict[Entry, _Offer] = {}  # until the last pod that it woke has been tried
 
@@ -48,7 +50,7 @@ class RoomWaiters:
             self._grow()
         slot = self._slot_of[entry] = self._vacant.pop()
         self._waiters[slot] = (entry, np.packbits(where, bitorder="little").tobytes())
-        self._tick += 1
+        self._tick, self._easiest = self._tick + 1, None
         self._since[slot] = self._tick
         shape = entry.pod.shape
         self._evicts_below[slot] = shape.priority if shape.may_preempt else -LARGEST
@@ -62,7 +64,7 @@ class RoomWaiters:
         if (slot := self._slot_of.pop(entry, None)) is not None:
             del self._waiters[slot]
             self._vacant.append(slot)
-            self._since[slot] = LARGEST
+            self._since[slot], self._evicts_below[slot], self._easiest = LARGEST, -LARGEST, None
             for need in self._needs.values():
                 need[slot] = 0
         elif offer := self._paused.pop(entry, None):
@@ -78,7 +80,7 @@ class RoomWaiters:
         while self._open:
             offer = self._open.pop(next(iter(self._open)))
             row = self._nodes.row(offer.node_name)
-            if not row or not row.node or not self._waiters:
+            if not row or not row.node or not self._could_suit_anyone(row):
                 continue
             takers = heapq.nsmallest(AT_A_TIME, self._takers(offer, row), key=lambda e: e.rank)
             woken = [entry for entry in takers if wake(entry, offer.cause)]
@@ -87,6 +89,15 @@ class RoomWaiters:
                     self._paused[woken[-1]] = offer
                 else:
                     self._reopen(offer)
+
+    def _could_suit_anyone(self, row: Row) -> bool:
+        """Spares a look at each waiter while the same ones wait for what no node has."""
+        if self._easiest is None:
+            needs = {name: need[need > 0] for name, need in self._needs.items()}
+            least = {name: int(need.min()) for name, need in needs.items() if len(need)}
+            self._easiest = least, int(self._evicts_below.max(initial=-LARGEST))
+        least, priority = self._easiest
+        return any(row.most_for(name, priority) >= amount for name, amount in least.items())
 
     def _takers(self, offer: _Offer, row: Row) -> Iterator[Entry]:
         fits, levels = self._since < offer.tick, sorted(row.by_priority)
@@ -109,5 +120,5 @@ class RoomWaiters:
         added = range(len(self._since), roomier(len(self._since)))
         self._vacant += reversed(added)
         self._since = grown(self._since, added.stop, LARGEST)
-        self._evicts_below = grown(self._evicts_below, added.stop)
+        self._evicts_below = grown(self._evicts_below, added.stop, -LARGEST)
         self._needs = {name: grown(need, added.stop) for name, need in self._needs.items()}
