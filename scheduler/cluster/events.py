@@ -109,8 +109,8 @@ class NamespaceChanged(NamedEvent):
     pass
 
 
-class NodeConfirmedGone(NamedEvent):
-    pass
+class NodeChecked(NamedEvent):
+    """The server has said that the named node is gone, or it is time to ask again."""
 
 
 NODE_EVENTS = (

@@ -1,7 +1,9 @@
 """The one core that the daemon and the offline commands drive."""
 
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import cast
 
@@ -42,7 +44,7 @@ class Engine:
         outcomes = Outcomes(self._desk, self._reservations)
         self._evictions = outcomes.evictions
         self._attempts = Attempts(self._desk, outcomes, random or Random())
-        self._resuming: list[Entry] = []
+        self._resuming: deque[Entry] = deque()
         self._checking: set[str] = set()
 
     @property
@@ -92,7 +94,8 @@ class Engine:
             self._intake.group_changed(group, wake=False)
         if Rule.RESUME_FIRST in self.cluster.rules:
             resuming = filter(self._was_under_way, self.entries.values())
-            self._resuming = sorted(resuming, key=lambda e: (e.pod.priority, -e.pod.created))
+            in_order = sorted(resuming, key=lambda e: (-e.pod.priority, e.pod.created, e.arrival))
+            self._resuming = deque(in_order)
         self._announce()
 
     def put(self, item: Object) -> None:
@@ -172,16 +175,15 @@ class Engine:
     def node_checked(self, node_name: str, gone: bool) -> None:
         """`gone` is False also when the server could not be asked."""
         self._checking.discard(node_name)
-        if gone and self.cluster.nodes.get(node_name) is None:
+        if self.cluster.nodes.get(node_name):
+            return
+        news = partial(self.cluster.events.append, events.NodeChecked(node_name))
+        if gone:
             self.cluster.absences.confirm(node_name)
-            self.cluster.events.append(events.NodeConfirmedGone(node_name))
+            news()
             self._announce()
-        elif self.cluster.nodes.get(node_name) is None:
-            doubt = events.NodeConfirmedGone(node_name)  # those who still care will ask again
-            again = self.cluster.now + ASK_AGAIN_AFTER
-            self._desk.timers.set(
-                ("node", node_name), again, lambda: self.cluster.events.append(doubt)
-            )
+        else:
+            self._desk.timers.set(("node", node_name), self.cluster.now + ASK_AGAIN_AFTER, news)
 
     def advised(self, ask: AskAdvice, advice: Advice) -> None:
         entry = self.entries.get(ask.pod.uid)
@@ -196,7 +198,7 @@ class Engine:
 
     def _next_entry(self) -> Entry | None:
         while self._resuming:
-            if (entry := self._resuming.pop()).state is State.ACTIVE:
+            if (entry := self._resuming.popleft()).state is State.ACTIVE:
                 return entry
         return self._desk.queue.pop()
 

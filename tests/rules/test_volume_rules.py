@@ -268,6 +268,15 @@ def test_after_a_restart_a_claim_that_names_a_node_gets_its_room_back_first(on):
     assert world.node_of("web") == ("b" if on else "a")
 
 
+def test_pods_that_were_under_way_resume_in_their_order(world, attempts):
+    world.add(node("n"), CSI)
+    for name in ("first", "second", "third"):
+        order(world, name)
+    attempts.clear()
+    world.restart()
+    assert attempts == ["first", "second", "third"]
+
+
 @on_and_off
 @pytest.mark.parametrize(
     "theirs", [{"spec": {"nodeName": "a"}}, {"status": {"nominatedNodeName": "a"}}]

@@ -147,7 +147,7 @@ class VolumeBinding(Plugin):
                 yield events.VolumeOffered, claim.storage_class
                 yield events.CapacityChanged, claim.storage_class
                 yield events.NodeRemoved, claim.selected_node
-                yield events.NodeConfirmedGone, claim.selected_node
+                yield events.NodeChecked, claim.selected_node
 
     def may_help(self, pod: Pod, event: events.Event) -> bool:
         claims = self._storage.claims_of(pod)
