@@ -4,11 +4,13 @@ import argparse
 import gc
 import json
 import resource
-import subprocess
-import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 from random import Random
+from statistics import median_low
 
 import msgspec
 
@@ -90,9 +92,14 @@ def scale(pods, different):
 
 
 def unschedulable(count):
-    """Pods come and go beside pods that never fit, each unlike the others."""
-    bench, fleet = Bench(), Fleet(NODES, different=False)
-    bench.populate(fleet, 10_000)
+    """Pods come and go in two clusters, of which one has pods that never fit, each unlike the rest.
+
+    The clusters take turns, so that a change in the machine's speed touches both alike.
+    """
+    fleet, clear, crowded = Fleet(NODES, different=False), Bench(), Bench()
+    seconds = {clear: 0.0, crowded: 0.0}
+    for bench in seconds:
+        bench.populate(fleet, 10_000)
     for n in range(count):
         flaws = [
             {"cpu": f"{100_000 + n}m"},
@@ -100,23 +107,25 @@ def unschedulable(count):
             {"claims": [f"missing-{n}"]},
             {"requests": {"example.com/gpu": 1}, "affinity": apart(app=f"stuck-{n}")},
         ]
-        bench.put(pod(f"stuck-{n}", **flaws[n % 4]))
-    bench.decide_all()
-    parked, started = bench.failures, time.process_time()
-    for index in range(10_000, 13_000):
-        bench.put(*fleet.pod(index, placed=False))
-        bench.decide_all()
-        bench.engine.delete("Pod", fleet.pod_key(index - 10_000))
-    seconds = time.process_time() - started
-    retried = bench.failures - parked
-    bench.put(*fleet.nodes(heartbeat="2030-01-01T00:00:10Z"))
-    bench.decide_all()
-    woken = bench.failures - parked - retried
+        crowded.put(pod(f"stuck-{n}", **flaws[n % 4]))
+    crowded.decide_all()
+    parked = crowded.failures
+    for first, bench in product(range(10_000, 13_000, 100), seconds):
+        started = time.process_time()
+        for index in range(first, first + 100):
+            bench.put(*fleet.pod(index, placed=False))
+            bench.decide_all()
+            bench.engine.delete("Pod", fleet.pod_key(index - 10_000))
+        seconds[bench] += time.process_time() - started
+    retried = crowded.failures - parked
+    crowded.put(*fleet.nodes(heartbeat="2030-01-01T00:00:10Z"))
+    crowded.decide_all()
     return {
         "parked": parked,
-        "us_per_pod": 1e6 * seconds / 3000,
+        "us_per_pod": 1e6 * seconds[crowded] / 3000,
+        "us_per_pod_without_them": 1e6 * seconds[clear] / 3000,
         "retried": retried,
-        "woken_by_heartbeats": woken,
+        "woken_by_heartbeats": crowded.failures - parked - retried,
     }
 
 
@@ -160,25 +169,34 @@ CASES = {
     "scale: 150,000 replicas": lambda: scale(150_000, False),
     "scale: 15,000 all different": lambda: scale(15_000, True),
     "scale: 150,000 all different": lambda: scale(150_000, True),
-    "unschedulable: none": lambda: unschedulable(0),
     "unschedulable: 10,000": lambda: unschedulable(10_000),
     **{f"group: {story}": lambda story=story: group(story) for story in GROUP_STORIES},
     "churn: 200,000 pods": lambda: churn(200_000),
 }
 
 
+def run_alone(name):
+    """In a process of its own, so that the memory is its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(run, name).result()
+
+
+def run(name):
+    return CASES[name]()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="?", default="", help="only the cases whose name has these")
-    words = parser.parse_args().words
-    if words in CASES:
-        figures = {k: round(v, 2) if isinstance(v, float) else v for k, v in CASES[words]().items()}
-        print(f"{words:30} {json.dumps(figures)}", flush=True)
-        return
-    for name in (name for name in CASES if words in name):
-        subprocess.run(
-            [sys.executable, "-m", "benchmarks.core", name], check=True
-        )  # each with its own memory
+    parser.add_argument("--runs", type=int, default=1, help="report the median of this many")
+    args = parser.parse_args()
+    runs = {name: [] for name in CASES if args.words in name}
+    for _, name in product(range(args.runs), runs):
+        runs[name].append(run_alone(name))
+        if len(runs[name]) == args.runs:
+            medians = {key: median_low(each[key] for each in runs[name]) for key in runs[name][0]}
+            figures = {k: round(v, 2) if isinstance(v, float) else v for k, v in medians.items()}
+            print(f"{name:30} {json.dumps(figures)}", flush=True)
 
 
 if __name__ == "__main__":
