@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
 
@@ -12,40 +11,19 @@ import msgspec
 
 from scheduler.kube.client import JSON, Client, Reply
 from scheduler.kube.retry import pause_after, retrying
+from scheduler.live.reports import REPORTS_AT_ONCE, Reports
 
 log = logging.getLogger(__name__)
 
 URGENT_AT_ONCE = 32
-REPORTS_AT_ONCE = 16
 CONNECTIONS = URGENT_AT_ONCE + REPORTS_AT_ONCE
 TIMEOUT = 10.0
-_QUIET_AFTER = 0.1
 
-Job = Callable[[], Awaitable[None]]
 _encode = msgspec.json.Encoder().encode
 
 
 class CalledOff(Exception):
     pass
-
-
-class Lane:
-    """Reports that wait their turn. A newer one replaces the one with its key."""
-
-    def __init__(self, patience: float, limit: int | None = None) -> None:
-        self.patience = patience  # for how long they give way to binds altogether
-        self.limit = limit
-        self.jobs: dict[Hashable, Job] = {}
-        self.order: deque[tuple[float, Hashable]] = deque()
-
-    def oldest(self) -> float | None:
-        while self.order and self.order[0][1] not in self.jobs:
-            self.order.popleft()
-        return self.order[0][0] if self.order else None
-
-    def take(self) -> Job:
-        self.oldest()
-        return self.jobs.pop(self.order.popleft()[1])
 
 
 class Dispatcher:
@@ -57,14 +35,12 @@ class Dispatcher:
         on_dropped: Callable[[], None],
     ) -> None:
         self._client, self.may_write = client, may_write
-        self._on_room, self._on_dropped = on_room, on_dropped
+        self._on_room = on_room
         self._slots = asyncio.Semaphore(URGENT_AT_ONCE)
         self._wanting_slots = 0
         self._urgent: set[asyncio.Task[None]] = set()
         self._last_urgent = 0.0
-        self.statuses = Lane(patience=1.0)
-        self.events = Lane(patience=15.0, limit=100_000)
-        self._reporters: set[asyncio.Task[None]] = set()
+        self.reports = Reports(self._since_urgent, on_dropped)
 
     @property
     def has_room(self) -> bool:
@@ -123,64 +99,19 @@ class Dispatcher:
                 return reply
             await asyncio.sleep(pause_after(refusals := refusals + 1))
 
-    def report(self, lane: Lane, key: Hashable, job: Job) -> None:
-        if key not in lane.jobs:
-            if len(lane.jobs) == lane.limit:
-                lane.take()
-                self._on_dropped()
-            lane.order.append((time.monotonic(), key))
-        lane.jobs[key] = job
-        if not self._reporters:
-            self._add_reporter()
-
     async def drain(self, seconds: float, reports: bool) -> None:
         deadline = time.monotonic() + seconds
-        while (self._urgent or (reports and self._reporters)) and time.monotonic() < deadline:
-            await asyncio.wait(self._urgent | self._reporters, timeout=0.05)
+        while (self._urgent or (reports and self.reports.writers)) and time.monotonic() < deadline:
+            await asyncio.wait(self._urgent | self.reports.writers, timeout=0.05)
 
     async def close(self) -> None:
-        tasks = self._urgent | self._reporters
+        tasks = self._urgent | self.reports.writers
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _add_reporter(self) -> None:
-        self._reporters.add(asyncio.create_task(self._work_off_reports()))
-
-    async def _work_off_reports(self) -> None:
-        """More of these run while no bind is near, and one at least while any report waits."""
-        try:
-            while self.statuses.jobs or self.events.jobs:
-                lane, allowed = self._turn()
-                if len(self._reporters) > max(allowed, 1):
-                    return
-                if lane is None:
-                    await asyncio.sleep(_QUIET_AFTER / 4)
-                    continue
-                job = lane.take()
-                if len(self._reporters) < allowed and lane.jobs:
-                    self._add_reporter()
-                try:
-                    await job()
-                except Exception:
-                    log.exception("Could not write a report")
-        finally:
-            self._reporters.discard(asyncio.current_task())
-
-    def _turn(self) -> tuple[Lane | None, int]:
-        """The lane to take from, and how many reports may be in flight."""
-        now = time.monotonic()
-        waiting = {lane: t for lane in (self.statuses, self.events) if (t := lane.oldest())}
-        if not self._wanting_slots and now - self._last_urgent > _QUIET_AFTER:
-            return next(iter(waiting)), REPORTS_AT_ONCE
-        for lane, since in waiting.items():
-            if now - since > lane.patience:
-                return lane, REPORTS_AT_ONCE
-        return (
-            (self.statuses, 1)
-            if self.statuses in waiting and not self._wanting_slots
-            else (None, 0)
-        )
+    def _since_urgent(self) -> float:
+        return 0.0 if self._wanting_slots else time.monotonic() - self._last_urgent
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._urgent.discard(task)

@@ -52,8 +52,8 @@ class Events:
         series.count, series.last = series.count + 1, now
         if series.is_due:
             return
-        series.is_due, dispatcher = True, self._dispatcher
-        report = partial(dispatcher.report, dispatcher.events, series, partial(self._write, series))
+        series.is_due = True
+        report = partial(self._dispatcher.reports.event, series, partial(self._write, series))
         if series.quiet_until > now:
             asyncio.get_running_loop().call_later(series.quiet_until - now, report)
         else:

@@ -121,7 +121,7 @@ class PodGroups:
                 self._queue(group)
 
     def _queue(self, group: PodGroup) -> None:
-        self._dispatcher.report(self._dispatcher.statuses, group.uid, partial(self._write, group))
+        self._dispatcher.reports.status(group.uid, partial(self._write, group))
 
     async def _write(self, group: PodGroup) -> None:
         if (wanted := self._wanted.get(group.uid)) is None:

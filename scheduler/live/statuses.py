@@ -23,7 +23,7 @@ class Statuses:
         self._queue(show.pod.uid, failures=0)
 
     def _queue(self, uid: str, failures: int) -> None:
-        self._dispatcher.report(self._dispatcher.statuses, uid, partial(self._write, uid, failures))
+        self._dispatcher.reports.status(uid, partial(self._write, uid, failures))
 
     async def _write(self, uid: str, failures: int) -> None:
         """Sends what is wanted by now, so that all that waited is merged into one patch."""
