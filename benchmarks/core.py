@@ -47,13 +47,13 @@ class Bench:
         gc.freeze()
 
     def decide_all(self):
-        """CPU seconds for all decisions, and for the longest. Binds are seen as they are made."""
-        total = longest = 0.0
+        """CPU seconds for all decisions, and the longest one. Binds are seen as they are made."""
+        longest, cpu_before = 0.0, time.process_time()
         while True:
-            started = time.process_time()
+            started = time.perf_counter()  # the CPU's clock costs a system call to read
             if not self.engine.decide():
-                return total, longest
-            longest = max(longest, time.process_time() - started)
+                return time.process_time() - cpu_before, longest
+            longest = max(longest, time.perf_counter() - started)
             for instruction in self.engine.take_instructions():
                 if isinstance(instruction, Bind):
                     self.bound += 1
@@ -62,7 +62,6 @@ class Bench:
                 elif isinstance(instruction, Notice):
                     self.failures += instruction.reason == "FailedScheduling"
                 self.evictions += isinstance(instruction, Evict)
-            total += time.process_time() - started
 
     def populate(self, fleet, pods):
         self.put(*fleet.nodes())
