@@ -1,6 +1,7 @@
 """One label, or one resource, over all nodes."""
 
 from collections.abc import Iterable
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -113,15 +114,13 @@ class ResourceColumns:
         self.free: Integers = np.zeros(size, np.int64)
         self.requested: Floats = np.zeros(size)
         self.percent_left: Floats = np.zeros(size)  # by the requests that scores assume
-        self.percent_each: Floats = np.zeros(size)  # of one unit
-        self.divisor: Floats = np.ones(size)  # allocatable, but never 0
+        self.divisor: Floats = np.full(size, inf)  # allocatable; any share of nothing is 0
         self.offered: Floats = np.zeros(size)  # 1 where the node has any
         self.offering = 0  # how many do
 
     def resize(self, row: int, allocatable: int) -> None:
         self.offering += (allocatable > 0) - int(self.offered[row])
-        self.offered[row], self.divisor[row] = allocatable > 0, allocatable or 1
-        self.percent_each[row] = 100 / allocatable if allocatable else 0
+        self.offered[row], self.divisor[row] = allocatable > 0, allocatable or inf
 
     def use(self, row: Row, resource: str) -> None:
         index, allocatable = row.index, row.allocatable(resource)

@@ -1,6 +1,6 @@
 """All nodes as rows of columns."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import reduce
 from operator import and_
 from typing import Any, TypeVar, cast
@@ -48,7 +48,7 @@ class Nodes:
         self._named: dict[str, Row] = {}
         self._vacant: list[int] = []
         self._tainted: Index[tuple[Taint, ...], int] = Index()
-        self._with_image: Index[str, int] = Index()
+        self._image_sizes: dict[str, dict[int, int]] = {}
         self._by_images = Memo(256)
         self._labels: Recent[str, LabelColumn] = Recent(128)
         self._resources: Recent[str, ResourceColumns] = Recent(64)
@@ -182,17 +182,16 @@ class Nodes:
         found: T = self._by_images.get(key, MISSING)
         return self._by_images.keep(key, compute()) if found is MISSING else found
 
-    def with_image(self, image: str) -> Collection[int]:
-        return self._with_image.get(image, ())
+    def with_image(self, image: str) -> Mapping[int, int]:
+        """The rows that hold it, and its size there."""
+        return self._image_sizes.get(image, {})
 
     def put(self, name: str, node: Node | None) -> None:
         row = self._occupy(name)
         old, row.node, index = row.node, node, row.index
         before, after = (old.images if old else {}), (node.images if node else {})
         if before != after:
-            for image, _ in before.items() ^ after.items():
-                (self._with_image.add if image in after else self._with_image.discard)(image, index)
-            self._by_images.clear()
+            self._index_images(index, before, after)
         if not (old and node and old.allocatable == node.allocatable):
             for resource, columns in self._resources.items():
                 columns.resize(index, row.allocatable(resource))
@@ -215,7 +214,7 @@ class Nodes:
         row = self._occupy(resident.node_name)
         row.count(resident, sign)
         self._account(row, resident.pod.shape.weighed_requests)
-        self.lowest_priority[row.index] = min(row.by_priority, default=NO_PRIORITY)
+        self.lowest_priority[row.index] = min(row.by_priority) if row.by_priority else NO_PRIORITY
         self.has_leavers[row.index] = row.leaving > 0
         self._vacate_if_unused(resident.node_name, row)
         return row.index
@@ -228,6 +227,15 @@ class Nodes:
                 passing = passing & self.label(need.key).passing(need)
             found |= passing
         return found
+
+    def _index_images(self, row: int, before: Mapping[str, int], after: Mapping[str, int]) -> None:
+        for image in before.keys() - after.keys():
+            del self._image_sizes[image][row]
+            if not self._image_sizes[image]:
+                del self._image_sizes[image]
+        for image, size in after.items():
+            self._image_sizes.setdefault(image, {})[row] = size
+        self._by_images.clear()
 
     def _account(self, row: Row, resources: Iterable[str]) -> None:
         for name in resources:

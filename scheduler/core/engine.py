@@ -212,7 +212,7 @@ class Engine:
     def _apply(self, old: Object | None, new: Object | None) -> None:
         subject = new or old
         if isinstance(subject, Pod):
-            self._intake.pod_changed(cast(Pod | None, old), cast(Pod | None, new))
+            self._intake.pod_changed(cast("Pod | None", old), cast("Pod | None", new))
         elif isinstance(subject, PodGroup):
             if group := self._desk.groups.get(subject.key):
                 group.spec = cast(PodGroup | None, new)

@@ -167,7 +167,7 @@ class Queue:
     def _offer_room(self, event: events.Event) -> None:
         if isinstance(event, events.PodRemoved):
             self._room.offer(event.node_name, "PodRemoved")
-        elif isinstance(event, events.NodeAdded | events.NodeAllocatableChanged):
+        elif isinstance(event, (events.NodeAdded, events.NodeAllocatableChanged)):
             self._room.offer(event.node.name, type(event).__name__, to_all=True)
 
     def _hold(self, entry: Entry, state: State, cause: str, plugins: Iterable[Plugin]) -> None:

@@ -170,10 +170,10 @@ class Profile:
 
     def total_scores(self, pod: Pod, feasible: Mask) -> tuple[Integers, Floats]:
         """The feasible rows and the score of each."""
-        total = np.zeros(len(feasible))
-        for _, scores in self.scores(pod, feasible):
+        scored, rows = self.scores(pod, feasible), self._nodes.scored_rows
+        total = scored.pop()[1].astype(float) if scored else np.zeros(len(feasible))
+        for _, scores in scored:
             total += scores
-        rows = self._nodes.scored_rows
         return rows, total.take(rows, mode="clip")
 
     def forget(self, pod: Pod) -> None:

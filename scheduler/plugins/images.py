@@ -22,8 +22,8 @@ class ImageLocality(Plugin):
 def _time_saved(images: tuple[str, ...], nodes: Nodes) -> Floats | None:
     saved = np.zeros(nodes.size)
     for image in images:
-        rows = list(nodes.with_image(image))
-        sizes = np.array([nodes[row].images[image] for row in rows], float)
+        held = nodes.with_image(image)
+        rows, sizes = np.fromiter(held, np.int64), np.fromiter(held.values(), float)
         # A rare image counts for less, or every replica would crowd the one node that has it.
         saved[rows] += np.floor(sizes * (len(rows) / nodes.count))
     most = _WORTH_ALL_PER_CONTAINER * len(images)

@@ -1,7 +1,9 @@
 """Whether a pod's requests fit, and how full they would leave each node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 from typing import Annotated, Literal
 
 import numpy as np
@@ -51,6 +53,18 @@ class Ratio(Arguments, frozen=True):
 CPU_AND_MEMORY = (ScoredResource("cpu"), ScoredResource("memory"))
 
 
+_Wanted = list[tuple[str, int, int]]  # each scored resource's name, weight and amount
+_AMOUNT = itemgetter(2)
+
+
+def _wanted(scored: tuple[ScoredResource, ...], requests: Mapping[str, int]) -> _Wanted:
+    return [
+        (resource.name, resource.weight or 1, requests.get(resource.name, 0))
+        for resource in scored
+        if resource.name in _ALWAYS_SCORED or resource.name in requests
+    ]
+
+
 class ScoringStrategy(Arguments, frozen=True):
     type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
     resources: tuple[ScoredResource, ...] = ()
@@ -89,13 +103,8 @@ class NodeResourcesFit(Plugin):
                 yield Refusal(nodes.resource(name).free < amount, reason, short_of=name)
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats:
-        requests = pod.shape.weighed_requests
-        wanted = tuple(
-            (resource.name, resource.weight or 1, requests.get(resource.name, 0))
-            for resource in self._scored
-            if resource.name in _ALWAYS_SCORED or resource.name in requests
-        )
-        return nodes.by_usage((self, wanted), lambda rows: self._score(nodes, wanted, rows))
+        wanted = _wanted(self._scored, pod.shape.weighed_requests)
+        return nodes.by_usage((self, *wanted), partial(self._score, nodes, wanted))
 
     def may_help(self, pod: Pod, event: Event) -> bool:
         wanted = [(name, n) for name, n in pod.requests.items() if not self._is_ignored(name)]
@@ -104,14 +113,14 @@ class NodeResourcesFit(Plugin):
         row = self.cluster.nodes.row(event.node_name) if isinstance(event, PodRemoved) else None
         return row is not None and all(row.most_for(name, pod.priority) >= n for name, n in wanted)
 
-    def _score(self, nodes: Nodes, wanted: tuple[tuple[str, int, int], ...], rows: Rows) -> Floats:
+    def _score(self, nodes: Nodes, wanted: _Wanted, rows: Rows) -> Floats:
         """The weighted mean over the resources that a node has."""
         total: Floats | None = None
         weights: Floats | int = 0
         for name, weight, amount in wanted:
             columns = nodes.resource(name)
             counts = 1 if columns.offering == nodes.count else columns.offered[rows]
-            score = columns.percent_each[rows] * -float(amount)
+            score = -100.0 * amount / columns.divisor[rows]
             score += columns.percent_left[rows]
             if score.item(score.argmin()) < 0:  # looking is four times as fast as mending
                 np.maximum(score, 0.0, out=score)
@@ -145,20 +154,16 @@ class NodeResourcesBalancedAllocation(Plugin):
     Args = BalancedAllocationArgs
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
-        wanted = tuple(
-            (resource.name, pod.requests.get(resource.name, 0))
-            for resource in self.args.resources or CPU_AND_MEMORY
-            if resource.name in _ALWAYS_SCORED or resource.name in pod.requests
-        )
-        if not any(amount for _, amount in wanted):
+        wanted = _wanted(self.args.resources or CPU_AND_MEMORY, pod.requests)
+        if not any(map(_AMOUNT, wanted)):
             return None
-        return nodes.by_usage((self, wanted), lambda rows: _balance(nodes, wanted, rows))
+        return nodes.by_usage((self, *wanted), partial(_balance, nodes, wanted))
 
 
-def _balance(nodes: Nodes, wanted: tuple[tuple[str, int], ...], rows: Rows) -> Floats:
+def _balance(nodes: Nodes, wanted: _Wanted, rows: Rows) -> Floats:
     """100, less the standard deviation of the shares in use of the resources that a node has."""
     shares, everywhere = [], True
-    for name, amount in wanted:
+    for name, _, amount in wanted:
         columns = nodes.resource(name)
         share = columns.requested[rows] + float(amount)
         share /= columns.divisor[rows]
@@ -171,7 +176,7 @@ def _balance(nodes: Nodes, wanted: tuple[tuple[str, int], ...], rows: Rows) -> F
         np.subtract(2.0, np.abs(score, score), score)
         score *= 50.0
         return np.floor(score, score)
-    offered = np.array([nodes.resource(name).offered[rows] for name, _ in wanted])
+    offered = np.array([nodes.resource(name).offered[rows] for name, _, _ in wanted])
     count, listed = offered.sum(axis=0), np.array(shares) * offered
     mean = listed.sum(axis=0) / np.maximum(count, 1)
     deviation = np.sqrt(((listed - mean) ** 2 * offered).sum(axis=0) / np.maximum(count, 1))

@@ -88,7 +88,8 @@ class VolumeBinding(Plugin):
                 break
             if volume and volume.nodes is not ANY_NODE:
                 reach = reach & nodes.matching(volume.nodes)
-        yield Refusal(~reach, _OUT_OF_REACH, curable_by_eviction=False)
+        if reach is not nodes.present:
+            yield Refusal(~reach, _OUT_OF_REACH, curable_by_eviction=False)
         if needs := self._cache.needs(pod):
             for (reason, rule), rows in needs.troubles(nodes.in_play).items():
                 yield Refusal(rows, reason, curable_by_eviction=False, rule=rule)
