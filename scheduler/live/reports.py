@@ -9,10 +9,11 @@ from collections.abc import Awaitable, Callable, Hashable
 log = logging.getLogger(__name__)
 
 REPORTS_AT_ONCE = 16
-# While binds keep coming, a status gives way for a second, and then they go one at a time: more
-# would take a busy server's time from the binds. A report this late no longer gives way at all.
+# While binds keep coming, reports give way, and then go one at a time: more would take a busy
+# server's time from the binds. Those that fall ever further behind get ever more connections.
 STATUS_PATIENCE = 1.0
 OVERDUE_AFTER = 15.0
+ONE_MORE_EVERY = 2.0
 MOST_EVENTS = 100_000
 _QUIET_AFTER = 0.1
 
@@ -85,8 +86,12 @@ class Reports:
     def _turn(self) -> tuple[_Lane | None, int]:
         """The lane to take from, and how many writers there may be."""
         lull, statuses = self._since_urgent(), self._statuses
-        for lane in (statuses, self._events):
-            if lane.jobs and (lull > _QUIET_AFTER or lane.longest_wait() > OVERDUE_AFTER):
-                return lane, REPORTS_AT_ONCE
+        waiting = [lane for lane in (statuses, self._events) if lane.jobs]
+        if lull > _QUIET_AFTER:
+            return waiting[0], REPORTS_AT_ONCE
+        latest = max(waiting, key=_Lane.longest_wait)
+        if (overdue_by := latest.longest_wait() - OVERDUE_AFTER) > 0:
+            lane = statuses if statuses.longest_wait() > STATUS_PATIENCE else latest
+            return lane, min(1 + int(overdue_by / ONE_MORE_EVERY), REPORTS_AT_ONCE)
         may_go = statuses.jobs and (lull > 0 or statuses.longest_wait() > STATUS_PATIENCE)
         return statuses if may_go else None, 1

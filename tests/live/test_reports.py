@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -31,25 +32,31 @@ class Desk:
 
 
 @pytest.mark.parametrize(
-    ("since_urgent", "ran_out", "in_flight"),
+    ("since_urgent", "waited", "statuses_at_once", "events_at_once"),
     [
-        (BINDING, None, 0),
-        (BETWEEN_BINDS, None, 1),
-        (BINDING, "STATUS_PATIENCE", 1),
-        (BINDING, "OVERDUE_AFTER", REPORTS_AT_ONCE),
-        (QUIET, None, REPORTS_AT_ONCE),
+        (BINDING, 0, 0, 0),
+        (BETWEEN_BINDS, 0, 1, 0),
+        (BINDING, 2, 1, 0),
+        (BINDING, 16, 1, 1),
+        (BINDING, 20, 3, 3),
+        (BINDING, 600, REPORTS_AT_ONCE, REPORTS_AT_ONCE),
+        (QUIET, 0, REPORTS_AT_ONCE, REPORTS_AT_ONCE),
     ],
 )
-async def test_statuses_give_way_to_binds_and_go_before_events(
-    monkeypatch, since_urgent, ran_out, in_flight
+@pytest.mark.parametrize("statuses", [50, 0])
+async def test_reports_give_way_to_binds_and_events_to_statuses(
+    monkeypatch, since_urgent, waited, statuses_at_once, events_at_once, statuses
 ):
-    for patience in ("STATUS_PATIENCE", "OVERDUE_AFTER"):
-        monkeypatch.setattr(reports, patience, -1 if patience == ran_out else 600)
+    clock = SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr(reports, "time", clock)
     desk = Desk(since_urgent)
     for n in range(50):
         desk.reports.event(n, desk.job("event"))
+    for n in range(statuses):
         desk.reports.status(f"uid-{n}", desk.job("status"))
-    assert await desk.settle() == ["status"] * in_flight
+    clock.monotonic = lambda: waited
+    expected = ["status"] * statuses_at_once if statuses else ["event"] * events_at_once
+    assert await desk.settle() == expected
 
 
 async def test_a_newer_status_takes_the_place_of_the_one_that_waits():
