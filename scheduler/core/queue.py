@@ -142,7 +142,7 @@ class Queue:
         plugins = {verdict.rejection[0]: None} if verdict.rejection else {}
         shortages: dict[str, Mask] = {}
         for plugin, refusal, rows in verdict.obstacles():
-            if refusal.short_of:
+            if refusal.short_of and entry.pod.requests.get(refusal.short_of):
                 shortages[refusal.short_of] = rows | shortages.get(refusal.short_of, False)
             else:
                 plugins[plugin] = None

@@ -104,6 +104,14 @@ def test_room_that_the_first_in_line_cannot_use_reaches_the_one_behind_them(worl
     assert world.node_of("tolerant") == "n"
 
 
+def test_room_is_offered_to_a_modest_pod_that_waits_among_hopeless_ones(world):
+    world.add(node("n"), pod("a", cpu=2), pod("b", cpu=2), pod("huge", cpu=64))
+    world.delete("Pod", "a")
+    world.add(pod("modest", cpu=3))
+    world.delete("Pod", "b")
+    assert (world.node_of("modest"), failures(world, "huge")) == ("n", 1)
+
+
 def test_a_new_volume_is_offered_down_the_line_only_until_it_is_taken(world, attempts):
     world.add(node("n"), storage_class("local"))
     for n in range(20):

@@ -76,6 +76,18 @@ def test_image_locality_discounts_a_rare_image(world):
     assert scores(world, "ImageLocality", pod("p")) == {"warm": 48, "cold": 0}
 
 
+def test_image_locality_follows_the_images_as_they_come_and_go(world):
+    def holding(name, mib):
+        images = [{"names": ["example.com/app:1"], "sizeBytes": mib * 2**20}] if mib else []
+        return {"status": {"images": images}} | {"kind": "Node", "metadata": {"name": name}}
+
+    world.add(node("a"), node("b"))
+    for a, b, expected in ((1000, 0, [48, 0]), (500, 1000, [48, 100]), (0, 1000, [0, 48])):
+        world.update(holding("a", a), holding("b", b))
+        assert [*scores(world, "ImageLocality", pod("p")).values()] == expected
+        world.delete("Pod", "p")
+
+
 def test_a_placed_pods_preference_draws_the_pods_that_it_likes(world):
     wish = {"weight": 10, "podAffinityTerm": specs.term(specs.ZONE, **WEB)}
     world.add(node("a1", zone="a"), node("a2", zone="a"), node("b1", zone="b"))
