@@ -1,4 +1,4 @@
-"""How long the offline commands take on a large cluster: `python benchmarks/explain.py`.
+"""How long the offline commands take on a large cluster.
 
 The cluster is generated with all the bulk of a real dump (environment, statuses, images). A
 fifth of its pods are database replicas with a zonal volume and anti-affinity.

@@ -1,7 +1,5 @@
 """What `berth federate` costs for each binding, and what it does once the hub has settled.
 
-    .venv/bin/python benchmarks/federation.py [BINDINGS ...]
-
 Each size gets a new hub with three pull-mode clusters. Exits 1 if a target is missed.
 """
 

@@ -1,6 +1,6 @@
 """Keeps kubernetes-asyncio's generated classes unloaded until somebody asks for one.
 
-Importing any part of the library loads all of its some 800 models and APIs. That is a third of
+Importing any part of the library loads all of its some 900 models and APIs. That is a third of
 Berth's start-up and a fifth of its memory, and Berth decodes objects by itself.
 """
 
