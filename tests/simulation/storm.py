@@ -3,6 +3,7 @@
 from collections import deque
 from random import Random
 
+from scheduler.cluster.ledger import PUBLISHING_TIME
 from scheduler.core import instructions as do
 from scheduler.core.engine import Engine
 from scheduler.core.settings import Settings
@@ -16,6 +17,7 @@ from scheduler.testing.store import CLAIM, VOLUME, Store
 from tests.support.specs import selected_node
 
 DISK = 10 * 2**30
+CALM = 15
 
 
 class Storm:
@@ -84,13 +86,18 @@ class Storm:
 
     def calm(self, provisioning=True):
         """Lets everything happen that is due within 15 s, without a fault."""
-        for _ in range(15):
+        for _ in range(CALM):
             self.wait(1)
             for _ in range(500):
                 if not self._step(provisioning):
                     break
             else:
                 raise AssertionError("the engine never comes to rest")
+
+    def a_charge_is_about_to_end(self):
+        """Then the next calm frees storage by time alone, with or without a restart."""
+        made = (charge.made_at for charge in self.engine.cluster.storage.ledger.charges.values())
+        return any(at and at + PUBLISHING_TIME <= self.now + CALM for at in made)
 
     def _step(self, provisioning):
         for key in self.awaiting_volumes() if provisioning else ():

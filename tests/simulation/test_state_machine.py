@@ -164,13 +164,17 @@ class Machine(RuleBasedStateMachine):
     def calm(self):
         """Within 15 s all is placed that can be: a scheduler that starts afresh finds no more."""
         self.storm.calm()
-        while leaving := self.pick("Pod", 0, lambda p: "deletionTimestamp" in p["metadata"]):
-            self.store.delete("Pod", leaving)
+        while (leaving := self.leaving_pod()) or self.storm.a_charge_is_about_to_end():
+            if leaving:
+                self.store.delete("Pod", leaving)
             self.storm.calm()
         placed, evictions = self.placed(), len(self.storm.evictions)
         self.storm.restart()
         self.storm.calm()
         assert (self.placed(), len(self.storm.evictions)) == (placed, evictions)
+
+    def leaving_pod(self):
+        return self.pick("Pod", 0, lambda p: "deletionTimestamp" in p["metadata"])
 
     def placed(self):
         return {key: p["spec"].get("nodeName") for key, p in self.store.manifests["Pod"].items()}
