@@ -12,7 +12,7 @@ Integers = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 Rows = slice | Integers
 EVERY_ROW = slice(None)
-MISSING: Any = object()
+_MISSING: Any = object()
 K = TypeVar("K")
 V = TypeVar("V")
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -31,10 +31,14 @@ def roomier(size: int) -> int:
 
 
 class Memo(dict[Hashable, Any]):
-    """Bounded like `Recent` and quicker to read, for values that are cheap to make again."""
+    """Like `Recent` and quicker to read, since it keeps no order: when full it starts anew."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
+
+    def obtain(self, key: Hashable, make: Callable[[], V]) -> V:
+        value: V = self.get(key, _MISSING)
+        return self.keep(key, make()) if value is _MISSING else value
 
     def keep(self, key: Hashable, value: V) -> V:
         if len(self) >= self._limit:
@@ -52,8 +56,8 @@ class Recent(OrderedDict[K, V], Generic[K, V]):
         self._on_drop = on_drop
 
     def obtain(self, key: K, make: Callable[[], V]) -> V:
-        value = self.get(key, MISSING)
-        if value is not MISSING:
+        value = self.get(key, _MISSING)
+        if value is not _MISSING:
             self.move_to_end(key)
             return value
         value = self[key] = make()

@@ -9,7 +9,6 @@ import numpy as np
 
 from scheduler.cluster.arrays import (
     EVERY_ROW,
-    MISSING,
     Floats,
     Integers,
     Mask,
@@ -88,8 +87,7 @@ class Nodes:
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Keeps what depends only on the key and on the nodes' names, labels and taints."""
-        found: T = self._static.get(key, MISSING)
-        return self._static.keep(key, compute()) if found is MISSING else found
+        return self._static.obtain(key, compute)
 
     def by_usage(self, key: Hashable, compute: Callable[[Rows], Floats]) -> Floats:
         """Keeps a column that follows each node's own resources, and redoes the changed rows."""
@@ -119,8 +117,7 @@ class Nodes:
         return self.label(key).passing(Requirement(key, "In" if values else "Exists", values))
 
     def matching(self, selector: NodeSelector) -> Mask:
-        found: Mask | None = self._static.get(selector)
-        return self._static.keep(selector, self._match(selector)) if found is None else found
+        return self._static.obtain(selector, lambda: self._match(selector))
 
     def outside(self, *selectors: NodeSelector) -> Mask | None:
         """The nodes that fail any of these; None if there are none."""
@@ -179,8 +176,7 @@ class Nodes:
 
     def by_images(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Like `cached`, for what also depends on the nodes' images."""
-        found: T = self._by_images.get(key, MISSING)
-        return self._by_images.keep(key, compute()) if found is MISSING else found
+        return self._by_images.obtain(key, compute)
 
     def with_image(self, image: str) -> Mapping[int, int]:
         """The rows that hold it, and its size there."""
