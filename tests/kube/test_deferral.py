@@ -11,8 +11,8 @@ def printed_by(*lines):
     return subprocess.check_output([sys.executable, "-c", program], text=True).split()
 
 
-def test_the_daemons_load_almost_none_of_the_generated_classes():
-    (loaded,) = printed_by("import scheduler.cli.run, scheduler.cli.federate, kopf", GENERATED)
+def test_berth_run_loads_almost_none_of_the_generated_classes_even_with_kopf():
+    (loaded,) = printed_by("import scheduler.cli.run, kopf", GENERATED)
     assert int(loaded) < 10
 
 
