@@ -11,12 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.chart import draw
+from benchmarks.distance import far_away
 from benchmarks.workloads import backlog
-from scheduler.sandbox import BERTH, VOLUME_CONTROLLERS, ControlPlane, free_port, wait_for
+from scheduler.sandbox import BERTH, VOLUME_CONTROLLERS, ControlPlane, free_port
 from scheduler.testing import pod
 from tests.live.watching import violations
 
 SIZES = {"basic": 5000, "zonal": 5000, "spread": 5000, "local": 500, "devices": 2000}
+SIZES |= {"preempt": 500, "distant": 4000}
+ROUND_TRIP = 0.2  # of the distant server
 SINGLE_PODS = 100
 
 
@@ -34,7 +37,7 @@ class Onlooker(threading.Thread):
                 for event in self.api.watch("Pod", self.version, 600):
                     metadata = event["object"]["metadata"]
                     self.version = metadata["resourceVersion"]
-                    if event["object"]["spec"].get("nodeName"):
+                    if event["object"]["spec"].get("nodeName") and "lesser" not in metadata["name"]:
                         with self.changed:
                             self.bound.setdefault(metadata["name"], time.monotonic())
                             self.changed.notify()
@@ -63,24 +66,32 @@ def stored_events(api):
     return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
 
 
+def wait_for_events(api, at_least):
+    """Berth writes its events after its binds, and they are part of the cost."""
+    before = None
+    while (stored := stored_events(api)) < at_least or stored != before:
+        before = stored
+        time.sleep(1)
+
+
 def measure(workload, count, side):
-    with ControlPlane(VOLUME_CONTROLLERS if workload == "local" else ()) as plane:
-        api = plane.api
+    with contextlib.ExitStack() as stack:
+        plane = stack.enter_context(ControlPlane(VOLUME_CONTROLLERS if workload == "local" else ()))
+        api, kubeconfig = plane.api, plane.kubeconfig
+        if workload == "distant":
+            kubeconfig = stack.enter_context(far_away(plane, ROUND_TRIP))
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(api.create, backlog(workload, count)))
         (onlooker := Onlooker(api)).start()
         events_before, started = stored_events(api), time.monotonic()
         if side == "Berth":
-            flags = [f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false"]
+            flags = [f"--kubeconfig={kubeconfig}", "--leader-elect=false"]
             flags += ["--bind-address=127.0.0.1", f"--port={free_port()}"]
             process = plane.spawn("berth", [*BERTH, "run", *flags])
         else:
-            process = plane.start_kube_scheduler("berth")
+            process = plane.start_kube_scheduler("berth", kubeconfig)
         seconds = onlooker.time_of(count) - started
-        # Berth writes its events after its binds, and they are part of the cost.
-        wait_for(
-            lambda: time.sleep(0.5) or stored_events(api) - events_before >= count, timeout=120
-        )
+        wait_for_events(api, events_before + count)
         cpu, memory, latencies = cpu_seconds(process.pid), peak_mib(process.pid), []
         for n in range(1, SINGLE_PODS + 1):
             sent = time.monotonic()

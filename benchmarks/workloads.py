@@ -39,12 +39,14 @@ def gpu(host, index):
 
 
 def backlog(workload, count):
-    """Pods in applications of 50 replicas, and as many nodes; a quarter as many with devices."""
+    """Pods in applications of 50 replicas, and as many nodes, or a quarter as many."""
     yield device_class("gpu") if workload == "devices" else storage_class("local")
-    for n in range(count // 4 if workload == "devices" else count):
+    for n in range(count // 4 if workload in ("devices", "distant") else count):
         yield node(f"n{n}", zone=f"z{n % ZONES}", cpu=32, memory="128Gi")
         if workload == "devices":
             yield resource_slice(f"n{n}", map(partial(gpu, n), range(8)), node=f"n{n}")
+        elif workload == "preempt":
+            yield from (pod(f"lesser-{n}-{k}", cpu=7.5, node=f"n{n}") for k in range(4))
     for n in range(count):
         app, name = n // REPLICAS, f"p{n}"
         labels = {"app": f"app-{app}"}
@@ -59,6 +61,8 @@ def backlog(workload, count):
             selector = f"{CAPACITY}.memory.compareTo({least}) >= 0"
             yield resource_claim(name, {"gpu": device_request(selector)})
             fields["resource_claims"] = [name]
+        elif workload == "preempt":  # each must evict two
+            fields = {"cpu": 16, "priorityClassName": "system-cluster-critical"}
         elif workload == "spread":
             fields |= {
                 "affinity": apart(**labels),

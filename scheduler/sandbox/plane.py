@@ -113,7 +113,9 @@ class ControlPlane(ProcessGroup):
         self.stop_api_server()
         self.start_api_server()
 
-    def start_kube_scheduler(self, name: str = "default-scheduler", **profile: object) -> Process:
+    def start_kube_scheduler(
+        self, name: str = "default-scheduler", kubeconfig: Path | None = None, **profile: object
+    ) -> Process:
         """The real kube-scheduler, unthrottled. `profile` adds fields to its one profile."""
         config = self._write_json(
             {
@@ -121,7 +123,7 @@ class ControlPlane(ProcessGroup):
                 "kind": "KubeSchedulerConfiguration",
                 "leaderElection": {"leaderElect": False},
                 "clientConnection": {
-                    "kubeconfig": str(self.kubeconfig),
+                    "kubeconfig": str(kubeconfig or self.kubeconfig),
                     "qps": _UNTHROTTLED,
                     "burst": _UNTHROTTLED,
                 },
