@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 TERM_SECONDS = (180, 300)  # after which the server is asked to end a watch
 MISSING_PAUSE = Backoff(first=2.0, longest=60.0)
+DISTANT_SECONDS = 0.15  # for the first page of a list
 OBJECTS_PER_TURN = 250  # then other tasks get the loop
 
 
@@ -173,7 +174,9 @@ class Watcher:
     async def _read_pages(self, limit: int) -> str:
         self._verb = "list"
         self._sink.list_started()  # first, so that the list has all that was written before
+        started = time.monotonic()
         page = await read_page(self._client, self._path, "", limit)
+        is_distant = time.monotonic() - started > DISTANT_SECONDS
         if not self._watchable:  # or the objects of a kind that may only be listed would flicker
             self._verb = "watch"
             async with open_watch(self._client, self._path, page.metadata.version, term=1):
@@ -186,7 +189,7 @@ class Watcher:
             metadata = page.metadata
             if not metadata.token:
                 return metadata.version
-            limit = page.next_limit(limit)
+            limit = page.next_limit(limit) if is_distant else limit  # larger ones cost memory
             del page  # or two pages would be in memory at once
             page = await read_page(self._client, self._path, metadata.token, limit)
 

@@ -47,9 +47,9 @@ class Dispatcher:
         self.window = window = Window()
         self._slots = Slots(lambda: window.size, URGENT_CONNECTIONS, self._stuck_after)
         self._urgent: set[asyncio.Task[None]] = set()
-        self._last_success = self._paused_until = -inf
+        self._last_progress = self._paused_until = -inf
         self.reports = Reports(
-            lambda: time.monotonic() - self._last_success,
+            lambda: time.monotonic() - self._last_progress,
             lambda: window.size,
             self._stuck_after,
             on_dropped,
@@ -65,6 +65,8 @@ class Dispatcher:
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         """Runs urgent work, which takes a slot for each request and none while it pauses."""
+        if not self._urgent:
+            self._last_progress = time.monotonic()  # a burst begins, and reports give way to it
         task = asyncio.create_task(work)
         self._urgent.add(task)
         task.add_done_callback(self._ended)
@@ -148,7 +150,7 @@ class Dispatcher:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _succeeded(self, namespace: str, started: float, backlog: int) -> None:
-        now = self._last_success = time.monotonic()
+        now = self._last_progress = time.monotonic()
         size = self.window.size
         self.window.answered(namespace, now - started, now, had_to_wait=backlog > 0)
         if backlog > size and now - started < _PROMPT:
