@@ -72,6 +72,15 @@ class Storm:
         if self.unsent:
             self._carry_out(self.unsent.pop(position % len(self.unsent)), fate)
 
+    def work(self, lagging, decisions, fates):
+        for kind in self.watches:
+            if kind.kind not in lagging:
+                self.deliver(kind, 100)
+        for _ in range(decisions):
+            self.engine.decide()
+        for position, fate in enumerate(fates):
+            self.send(position, fate)
+
     def land_late(self):
         """The server gets round to the requests that it had left unanswered."""
         while self.lingering:

@@ -171,13 +171,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(lagging=st.sets(WATCHES, max_size=2), decisions=st.integers(1, 5), fates=st.lists(FATES))
     def work(self, lagging, decisions, fates):
-        for kind in self.storm.watches:
-            if kind.kind not in lagging:
-                self.storm.deliver(kind, 100)
-        for _ in range(decisions):
-            self.storm.engine.decide()
-        for position, fate in enumerate(fates):
-            self.storm.send(position, fate)
+        self.storm.work(lagging, decisions, fates)
 
     @rule(index=INDEXES, succeeds=st.booleans(), publishes=st.booleans())
     def run_controllers(self, index, succeeds, publishes):
