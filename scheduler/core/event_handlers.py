@@ -43,7 +43,7 @@ class EventHandlers:
         self.stranded = Stranded(cluster, outbox)
         self.is_leading = False  # a standby only keeps its caches
         self._arrivals = count()
-        lifecycle.on_move += [self.groups.moved, self._moved]
+        lifecycle.listen(self._drop_deadline, entering=[State.DONE])
 
     def start(self) -> None:
         self.is_leading = True
@@ -63,8 +63,8 @@ class EventHandlers:
         pod = new or old
         assert pod is not None
         ours, queued = pod.shape.scheduler in self._profiles, self._pods.get(pod.uid)
-        left = self.groups.count(old, -1, ours) if old else None
-        joined = self.groups.count(new, 1, ours) if new else None
+        left = self.groups.count(old, -1, ours) if old and old.group_key else None
+        joined = self.groups.count(new, 1, ours) if new and new.group_key else None
         expected = False
         if queued and new and new.node_name and not queued.is_prebound:
             expected = self._binding.seen_bound(queued, new.node_name)
@@ -190,9 +190,8 @@ class EventHandlers:
         ):
             self._outbox.warn_if_overdue(queued)
 
-    def _moved(self, queued: QueuedPod, _: State) -> None:
-        if queued.state is State.DONE:
-            self._cluster.timers.cancel((queued, "deadline"))
+    def _drop_deadline(self, queued: QueuedPod, _: State) -> None:
+        self._cluster.timers.cancel((queued, "deadline"))
 
 
 def _was_under_way(queued: QueuedPod) -> bool:

@@ -1,6 +1,6 @@
 """A pending pod's life: its states, and the only moves between them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING
@@ -122,6 +122,9 @@ class QueuedPod:
         return bool(self.pod.node_name)
 
 
+Listener = Callable[[QueuedPod, State], None]  # told the state that the pod has left
+
+
 class IllegalMove(Exception):
     pass
 
@@ -132,7 +135,11 @@ class Lifecycle:
     def __init__(self, timers: Timers, observer: Observer) -> None:
         self._timers, self._observer = timers, observer
         self.pods: dict[str, QueuedPod] = {}  # by UID
-        self.on_move: list[Callable[[QueuedPod, State], None]] = []  # told the state that it left
+        self._listeners: dict[State, list[Listener]] = {state: [] for state in State}
+
+    def listen(self, listener: Listener, entering: Iterable[State] = State) -> None:
+        for state in entering:
+            self._listeners[state].append(listener)
 
     def move(self, queued: QueuedPod, trigger: Trigger, cause: str | None = None) -> None:
         """Cancels the pod's timer. `cause` is for the metric of pods that enter a queue."""
@@ -144,8 +151,10 @@ class Lifecycle:
         self._timers.cancel(queued)
         if trigger is Trigger.END:
             del self.pods[queued.pod.uid]
-        for listener in self.on_move:
+        for listener in self._listeners[new]:
             listener(queued, old)
+        if queued.group:
+            queued.group.moved(queued, old)
         if cause:
             queued.swept = cause == "UnschedulableTimeout"
             self._observer.queued(QUEUE_NAMES[new], cause)

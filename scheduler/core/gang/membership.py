@@ -98,10 +98,6 @@ class Groups(dict[str, Group]):
         self._cluster = cluster
         self.labelled = 0  # how many are not native
 
-    def moved(self, queued: QueuedPod, old: State) -> None:
-        if queued.group:
-            queued.group.moved(queued, old)
-
     def count(self, pod: Pod, sign: int, ours: bool) -> Group | None:
         key = pod.group_key
         if key is None:

@@ -26,7 +26,7 @@ from scheduler.state.holds import Hold
 
 # A change far from its node can make a nomination stale too, and no event says which.
 CHECK_NOMINATION_EVERY = 30.0
-_ENDS_A_PLAN = frozenset({State.PRE_BIND, State.ERROR_BACKOFF, State.DONE})
+_ENDS_A_PLAN = (State.PRE_BIND, State.ERROR_BACKOFF, State.DONE)
 
 
 class EvictionPlans:
@@ -47,7 +47,7 @@ class EvictionPlans:
         self._outbox, self._observer = outbox, observer
         self._wanted_by: MultiMap[str, QueuedPod] = MultiMap()  # by the victim's UID
         self._writing: set[QueuedPod] = set()
-        lifecycle.on_move.append(self._moved)
+        lifecycle.listen(self._end_plan, entering=_ENDS_A_PLAN)
 
     def seek(self, queued: QueuedPod, verdict: Verdict) -> Placement | None:
         """A lone pod's place once its victims have left."""
@@ -170,6 +170,6 @@ class EvictionPlans:
             self._writing.add(queued)
             self._writes.start(queued.pod, requests, queued, end)
 
-    def _moved(self, queued: QueuedPod, _: State) -> None:
-        if queued.state in _ENDS_A_PLAN and (queued.plan or self._cluster.holds):
+    def _end_plan(self, queued: QueuedPod, _: State) -> None:
+        if queued.plan or self._cluster.holds:
             self.nominate(queued, None)

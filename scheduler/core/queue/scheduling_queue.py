@@ -35,7 +35,7 @@ class SchedulingQueue:
         self.hints = QueueingHints()
         self._hand_off = HandOff()
         self._room = RoomWaiters(cluster.nodes, self._hand_off, self.activate)
-        lifecycle.on_move.append(self._moved)
+        lifecycle.listen(self._moved)
 
     @property
     def has_work(self) -> bool:
