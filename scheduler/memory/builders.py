@@ -173,9 +173,7 @@ def provisioned_volume(
     node: Manifest | None,
     csi_node: Manifest | None = None,
 ) -> Manifest:
-    """The volume that a provisioner would make for this node; with none, wherever the class
-    allows.
-    """
+    """What a provisioner would make for this node; with none, for wherever the class allows."""
     metadata, wanted = claim["metadata"], claim["spec"]
     name, provisioner = f"pvc-{metadata['uid']}", storage_class["provisioner"]
     driver: str = MIGRATED_PROVISIONERS.get(provisioner) or provisioner

@@ -130,10 +130,8 @@ class KeptPlaces(Index):
     def _is_wanted_again(self, pod: Pod) -> bool:
         if pod.owner is None or pod.owner[0] == "Job":
             return False
-        if pod.owner[0] != StatefulSet.kind or pod.owner_version not in (
-            "",
-            StatefulSet.api_version,
-        ):
+        is_built_in = pod.owner_version in ("", StatefulSet.api_version)
+        if not (is_built_in and pod.owner[0] == StatefulSet.kind):
             return True
         owner = self.cluster.objects(StatefulSet).get(f"{pod.namespace}/{pod.owner[1]}")
         if owner is None or owner.terminating or pod.owner_uid not in ("", owner.uid):

@@ -61,9 +61,7 @@ class Store:
             self._change(kind, key, assumption.watched, None)
 
     def pin(self, item: Object) -> Callable[[], None]:
-        """Keeps what is assumed of the object, whatever the watch shows, until the call
-        returned.
-        """
+        """Keeps the assumption, whatever the watch shows, until the result is called."""
         kind, key = type(item), item.key
         assumption = self._assumed.get((kind, key)) or _Assumption(None)
         assumption.pins += 1

@@ -151,9 +151,7 @@ class EvictionPlans:
             self._queue.wake(queued, "EvictionCalledOff", at_once=False)
 
     def _watch(self, queued: QueuedPod, node_name: str) -> None:
-        """Whatever happens on its node, or to what it would write, may make the hope good or
-        stale.
-        """
+        """A change to its node, or to what it would write, may let it fit or spoil its plan."""
         topics: list[Topic] = [(events.NodeEvent, node_name), (events.PodEvent, node_name)]
         self._queue.hints.add_topics(queued, topics)
         for plugin in queued.profile.at["preBind"]:

@@ -23,10 +23,8 @@ class StayAttached(VolumePlugin):
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         storage, attached = self.cluster.storage, []
         for claim in storage.claims_of(pod) if pod.claims and storage.attachments_of else ():
-            attachments, volume = (
-                storage.attachments_of.get(claim.volume_name),
-                storage.volume_of(claim),
-            )
+            attachments = storage.attachments_of.get(claim.volume_name)
+            volume = storage.volume_of(claim)
             if not (attachments and volume and volume.is_for_one_node):
                 continue
             in_use = any(not (u.hold or u.is_leaving) for u in storage.users.get(claim.key, ()))

@@ -22,12 +22,6 @@ class ClosestSize(VolumePlugin):
             if applies and (sizes := free.smallest_suiting(claim)) is not None:
                 # A node without one has a volume made to measure.
                 best = max(sizes.take(nodes.scored_rows).min(), 1.0)
-                shares.append(
-                    np.divide(
-                        best,
-                        sizes,
-                        out=np.ones(nodes.size),
-                        where=(best < sizes) & (sizes < np.inf),
-                    )
-                )
+                is_larger = (best < sizes) & (sizes < np.inf)
+                shares.append(np.divide(best, sizes, out=np.ones(nodes.size), where=is_larger))
         return np.floor(100 * np.mean(shares, axis=0)) if shares else None

@@ -146,11 +146,7 @@ def _is_its_own(volume: Volume, node: Node) -> bool:
         word = need.key.rpartition("/")[2].lower()
         if need.operator != "In" or "zone" in word or "region" in word:
             continue
-        if (
-            need.key == NODE_NAME
-            or "node" in word
-            or "host" in word
-            or names.intersection(need.values)
-        ):
+        is_about_nodes = need.key == NODE_NAME or "node" in word or "host" in word
+        if is_about_nodes or names.intersection(need.values):
             return True
     return False

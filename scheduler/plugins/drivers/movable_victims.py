@@ -1,6 +1,4 @@
-"""movable-victims: a pod cannot unmount while its CSI driver is down, so evicting it frees
-nothing.
-"""
+"""movable-victims: evicting a pod whose CSI driver is down frees nothing, as it cannot unmount."""
 
 from scheduler import Cluster, Index, PodInfo
 from scheduler.model.csi import Driver, NodeDrivers
@@ -27,11 +25,7 @@ class StuckMounts(Index):
         if not (pod.claims or pod.inline_drivers):
             return False
         listed = self.cluster.objects(NodeDrivers).get(info.node_name)
-        claims = (
-            c
-            for c in storage.claims_of(pod)
-            if storage.applies(Rule.MOVABLE_VICTIMS, c.storage_class)
-        )
+        claims = storage.claims_under(Rule.MOVABLE_VICTIMS, pod)
         volumes = filter(None, map(storage.volume_of, claims))
         drivers = [*pod.inline_drivers, *(volume.driver for volume in volumes)]
         is_known = (d for d in drivers if d in storage.drivers or d in storage.listing)

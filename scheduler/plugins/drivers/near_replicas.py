@@ -61,10 +61,6 @@ class NearReplicas(VolumePlugin):
         if not pod.claims or not (copies := self.cluster.index(Replicas).copies):
             return None
         storage = self.cluster.storage
-        claims = (
-            c
-            for c in storage.claims_of(pod)
-            if storage.applies(Rule.NEAR_REPLICAS, c.storage_class)
-        )
+        claims = storage.claims_under(Rule.NEAR_REPLICAS, pod)
         disks = [disk for disk in map(storage.disk_of, claims) if disk and disk in copies]
         return share_of_lists([[name for _, name in copies[disk]] for disk in disks], nodes)

@@ -21,10 +21,7 @@ class Movable(Index):
     reads_annotations = (SAFE_TO_EVICT, DO_NOT_DISRUPT)
 
     def may_move(self, pod: Pod, for_pod: Pod) -> bool:
-        """By what the pod is.
-
-        Whether it has anywhere to go, or a budget allows it, is not judged.
-        """
+        """Whether it has anywhere to go, or a budget allows it, is not judged."""
         if not pod.node_name or pod.priority > for_pod.priority or pod.group_key:
             return False
         if not pod.shape.always_restarts or not self._is_made_again(pod):

@@ -101,9 +101,8 @@ class Moves(Index):
         def is_not_its_hold(uid: str) -> tuple[bool, bool]:
             """If Berth placed the pod, `reserve` has released its hold already."""
             hold = cluster.holds.get(_key(uid))
-            return (hold is None) != cluster.has_attempt(pod), not (
-                hold and hold.node_name == pod.node_name
-            )
+            is_there = hold is not None and hold.node_name == pod.node_name
+            return (hold is None) != cluster.has_attempt(pod), not is_there
 
         replaced = min(gone, key=is_not_its_hold)
         self._awaited.discard(controller, replaced)

@@ -73,23 +73,15 @@ class MakeWay(Plugin):
 
     def may_help(self, pod: Pod, event: Event) -> bool:
         if isinstance(event, ObjectChanged) and isinstance(new := event.new, Budget):
-            old = event.old if isinstance(event.old, Budget) else None
-            return bool(
-                old
-                and (
-                    new.disruptions_allowed > old.disruptions_allowed
-                    or new.selector != old.selector
-                )
-            )
+            if not isinstance(old := event.old, Budget):
+                return False
+            return new.disruptions_allowed > old.disruptions_allowed or new.selector != old.selector
         return isinstance(event, NodeEvent | PodRemoved | MayMakeWay | ObjectChanged)
 
     def _is_tied(self, pod: Pod) -> bool:
         storage = self.cluster.storage
-        return any(
-            is_tying(volume) and storage.applies(Rule.MAKE_WAY, claim.storage_class)
-            for claim in storage.claims_of(pod)
-            if (volume := storage.volume_of(claim))
-        )
+        volumes = map(storage.volume_of, storage.claims_under(Rule.MAKE_WAY, pod))
+        return any(volume and is_tying(volume) for volume in volumes)
 
     def _best_way(self, pod: Pod, verdict: Verdict, look: Verdict) -> Way | None:
         cluster, rows = self.cluster, np.flatnonzero(look.curable() & verdict.curable())
@@ -111,11 +103,8 @@ class MakeWay(Plugin):
         hopeful.sort(key=lambda each: each[:2])
         stretches = -(-len(hopeful) // NODES_SEARCHED) or 1
         verdict.turns_needed = max(verdict.turns_needed, turns * stretches)
-        start, best, at_most = (
-            verdict.turn // turns % stretches * NODES_SEARCHED,
-            None,
-            self.args.make_way_burst,
-        )
+        start = verdict.turn // turns % stretches * NODES_SEARCHED
+        best, at_most = None, self.args.make_way_burst
         for fewest, index, movable in hopeful[start : start + NODES_SEARCHED]:
             if fewest <= at_most and (
                 way := search.on(cluster.nodes.rows[index], movable, at_most)

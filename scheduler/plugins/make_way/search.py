@@ -103,9 +103,7 @@ class Search:
     def _covering(
         self, pods: list[Pod], count: int, lacking: dict[str, int]
     ) -> Iterator[list[Pod]]:
-        """The selections of so many pods that free enough, but one of those that differ only
-        in name.
-        """
+        """Each choice of so many pods that frees enough. Replicas count as interchangeable."""
         self._sums += 1
         if self._sums > SUMS or not _can_cover(pods, count, lacking):
             return

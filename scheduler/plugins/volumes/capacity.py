@@ -118,9 +118,7 @@ class ClassCapacity:
         )
 
     def signatures(self, sizes: Sequence[int]) -> Hashes:
-        """Equal for nodes whose pools can hold the same selections of these sizes, given in
-        order.
-        """
+        """Equal for nodes whose pools can hold the same choices of these sorted sizes."""
         self.assign_pending()
         sums = {0}
         for size in sizes:

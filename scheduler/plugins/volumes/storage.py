@@ -80,6 +80,9 @@ class Storage(Index):
             ]
         return self._last_claims[:]
 
+    def claims_under(self, rule: str, pod: Pod) -> list[Claim]:
+        return [claim for claim in self.claims_of(pod) if self.applies(rule, claim.storage_class)]
+
     def delayed_claims_of(self, pod: Pod) -> list[Claim]:
         return [c for c in self.claims_of(pod) if not c.volume_name and self.is_delayed(c)]
 
@@ -175,9 +178,7 @@ class Storage(Index):
             self.attachments.hold(pod.uid, node_name, (), by_pod=self._is_user(info))
 
     def hold_added(self, hold: Hold) -> None:
-        """Keeps a nominee's free volumes and capacity, so that two pods do not evict for one
-        disk.
-        """
+        """Keeps a nominee's volumes and capacity, so that two pods do not evict for one disk."""
         for item in hold.assumed:
             if isinstance(item, Claim):
                 pending = PendingVolume(item.storage_class, hold.node_name, item.size)
