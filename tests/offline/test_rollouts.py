@@ -211,7 +211,7 @@ def test_a_snapshot_of_the_first_format_says_what_it_lacks(put, write):
     assert ask_json("simulate", "-f", old, "--restart", "sts/db")["placed"] == 3
     assert fates(ask_json("simulate", "-f", old, "-f", write(db(cpu=5)))) == {"db-2": "room"}
     same = ask("simulate", "--strict", "-f", old, "-f", write(db(cpu=2)))
-    assert (same.status, "kept no templates" in same.err) == (3, True)
+    assert (same.status, "has no templates" in same.err) == (3, True)
 
 
 def test_a_new_node_shows_what_becomes_of_the_pending_pods(put):

@@ -55,7 +55,7 @@ class Applier:
                 self.workloads[WorkloadName(found.namespace, kind.kind, found.name)] = document
 
     def _doubt_its_name(self, found: Object, document: Document) -> None:
-        """It is not refused, since Berth 0.1 let any name into a snapshot."""
+        """It is not refused, since a snapshot in format 1 may hold any name."""
         try:
             require_object_name(document.kind, found.name)
             if found.namespace:

@@ -54,7 +54,7 @@ def note_what_snapshots_lack(
             inventory.pass_over(what_was_not_read.what, what_was_not_read.why)
         if header.format == 1:
             inventory.note(
-                f"{what} is from Berth 0.1, which kept no templates, numbers of replicas, "
+                f"{what} is in format 1, which has no templates, numbers of replicas, "
                 "Deployments, DaemonSets, devices or sources of clones; take it again if you can"
             )
         if header.format == 1 and any(pod.resource_claims for pod in inventory.all(Pod)):
