@@ -91,6 +91,16 @@ def test_a_lost_reply_and_a_stalled_watch_give_no_device_twice(api, gpus, berth,
     assert (bound(api, "a"), violations(api)) == ("n", [])
 
 
+def test_a_passing_refusal_after_a_lost_request_delays_the_pod_no_longer(api, gpus, berth, proxy):
+    """An API server that restarts drops requests, and then forbids everything for a moment."""
+    api.create(*machine("n", 1), resource_claim("c"))
+    proxy.reset("PATCH", "/resourceclaims/c/status$", times=1)
+    refusal = proxy.refuse(403, "PATCH", "/resourceclaims/c/status$", times=2)
+    berth("run", kubeconfig=proxy.kubeconfig)
+    api.create(pod("p", resource_claims=["c"]))
+    assert (bound(api, "p"), refusal.hits) == ("n", 2)
+
+
 def test_a_refused_bind_gives_the_reservation_back(api, gpus, berth, proxy):
     api.create(node("n"), resource_slice("network"), resource_claim("c"))
     refusal = proxy.refuse(403, "POST", "/binding$")

@@ -1,6 +1,5 @@
 """Plugins' requests: writes, creations, deletions and fresh reads."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
@@ -69,7 +68,8 @@ async def _write(write: Write, version: str, persist: Persist) -> tuple[str, boo
         if (outcome := outcome_of(failure)) in (BindOutcome.NO_ANSWER, BindOutcome.FAILED):
             lingers = LINGERS_FOR if outcome is BindOutcome.NO_ANSWER else 0
             may_land_until.append(time.monotonic() + lingers)
-        return is_no_answer(failure)
+        is_open = time.monotonic() < max(may_land_until, default=0)
+        return is_no_answer(failure) or (is_open and not _ends_every_try(failure))
 
     url = f"{path}/{write.subresource}".rstrip("/")
     kind = STRATEGIC_PATCH if write.strategic else MERGE_PATCH
@@ -82,13 +82,23 @@ async def _write(write: Write, version: str, persist: Persist) -> tuple[str, boo
             reply = await persist("PUT", url, body, PROTOBUF, retry_if=goes_on)
     if reply.ok or reply.status == 404 or not (reply.status == 409 or may_land_until):
         return identify(_require(reply).body).version, True
-    if reply.status != 409:  # the version may still be the one that an earlier try is waiting for
-        await asyncio.sleep(max(may_land_until) - time.monotonic())
     wanted = [write.patch, {"metadata": {"uid": write.target.uid}}]
     current, has_landed = await _read(path, wanted, persist, write.strategic)
     if has_landed:
         return current, False
     raise _MayHaveLanded(reply, current) if may_land_until else Refused(reply)
+
+
+def _ends_every_try(refusal: Outcome) -> bool:
+    """Whether an earlier try that is still on its way must fail in the same way.
+
+    It carries the same version and patch, so it must if the version is past or the patch is
+    invalid. A refusal by RBAC or admission may be over by then, as while a server starts.
+    """
+    if not isinstance(refusal, Reply):
+        return False
+    is_invalid = refusal.status == 422 and " is invalid: " in refusal.message
+    return is_invalid or refusal.status in (404, 409)
 
 
 async def _create(create: Create, namespace: str, persist: Persist) -> None:
