@@ -6,7 +6,9 @@ from math import inf
 
 import pytest
 
+from scheduler.live.api import dispatcher as dispatching
 from scheduler.live.api import reports
+from scheduler.live.api.dispatcher import Dispatcher
 from scheduler.live.api.reports import OVERDUE_AFTER, STATUS_PATIENCE, Reports, allowed_at_once
 from scheduler.live.api.slots import FEWEST, Slots
 from scheduler.live.api.window import QUEUED, Window
@@ -79,6 +81,44 @@ async def test_a_full_backlog_loses_the_oldest_event_of_the_noisiest_namespace(m
         hanging.reports.event(namespace, name, hanging.job(name))
     assert (list(hanging.reports._events.jobs), hanging.dropped) == (["a", "c", "d"], [True])
     await hanging.settle()
+
+
+def unanswered(count):
+    dispatcher = Dispatcher(None, lambda: True, lambda: None, lambda: None)
+    for _ in range(count):
+        dispatcher.start(asyncio.Event().wait())
+    return dispatcher
+
+
+@pytest.mark.parametrize(
+    ("first_answer_within", "requests", "pauses"),
+    [(inf, 2 * QUEUED, False), (inf, 3 * QUEUED, True), (0, 3 * QUEUED, False)],
+)
+async def test_decisions_wait_for_the_start_of_a_burst_and_not_for_requests_that_hang(
+    monkeypatch, first_answer_within, requests, pauses
+):
+    monkeypatch.setattr(dispatching, "_FIRST_ANSWER", first_answer_within)
+    monkeypatch.setattr(dispatching, "_PAUSE", inf)
+    dispatcher = unanswered(requests)
+    await asyncio.sleep(0)
+    assert (dispatcher.pause > 0) is pauses
+    await dispatcher.close()
+
+
+async def test_events_wait_for_the_start_of_a_burst_until_it_is_over(monkeypatch):
+    monkeypatch.setattr(dispatching, "_FIRST_ANSWER", inf)
+    dispatcher, failed, written = unanswered(0), asyncio.Event(), asyncio.Event()
+
+    async def write():
+        written.set()
+
+    dispatcher.start(failed.wait())
+    dispatcher.reports.event("default", "key", write)
+    await asyncio.sleep(2 * reports.QUIET_AFTER)
+    assert not written.is_set()
+    failed.set()
+    await asyncio.wait_for(written.wait(), OVERDUE_AFTER / 2)
+    await dispatcher.close()
 
 
 def submit(slots, namespace, count, granted):

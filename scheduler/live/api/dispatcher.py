@@ -22,6 +22,7 @@ CONNECTIONS = URGENT_CONNECTIONS + REPORT_CONNECTIONS
 TIMEOUT = 10.0
 _PROMPT = 0.5  # a backlog of requests that are answered this fast will soon be gone
 _PAUSE = 0.05
+_FIRST_ANSWER = 1.0  # a burst's first requests may have to open their connections
 _encode = msgspec.json.Encoder().encode
 
 
@@ -47,9 +48,9 @@ class Dispatcher:
         self.window = window = Window()
         self._slots = Slots(lambda: window.size, URGENT_CONNECTIONS, self._stuck_after)
         self._urgent: set[asyncio.Task[None]] = set()
-        self._last_progress = self._paused_until = -inf
+        self._last_progress = self._paused_until = self._first_answer_due = -inf
         self.reports = Reports(
-            lambda: time.monotonic() - self._last_progress,
+            lambda: time.monotonic() - max(self._last_progress, self._first_answer_due),
             lambda: window.size,
             self._stuck_after,
             on_dropped,
@@ -59,14 +60,17 @@ class Dispatcher:
     def pause(self) -> float:
         """For how long to make no more decisions, which would only go stale before they are sent.
 
-        Only a backlog that is being worked off promptly holds decisions up.
+        Only a backlog that is being worked off promptly, or has only just begun, holds them up.
         """
         return max(self._paused_until - time.monotonic(), 0.0)
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         """Runs urgent work, which takes a slot for each request and none while it pauses."""
+        now = time.monotonic()
         if not self._urgent:
-            self._last_progress = time.monotonic()  # a burst begins, and reports give way to it
+            self._first_answer_due = now + _FIRST_ANSWER
+        elif now < self._first_answer_due and len(self._urgent) > 2 * self.window.size:
+            self._paused_until = now + _PAUSE
         task = asyncio.create_task(work)
         self._urgent.add(task)
         task.add_done_callback(self._ended)
@@ -151,7 +155,7 @@ class Dispatcher:
 
     def _succeeded(self, namespace: str, started: float, backlog: int) -> None:
         now = self._last_progress = time.monotonic()
-        size = self.window.size
+        size, self._first_answer_due = self.window.size, -inf
         self.window.answered(namespace, now - started, now, had_to_wait=backlog > 0)
         if backlog > size and now - started < _PROMPT:
             self._paused_until = now + _PAUSE
@@ -164,5 +168,7 @@ class Dispatcher:
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._urgent.discard(task)
+        if not self._urgent:
+            self._first_answer_due = -inf
         if not task.cancelled() and (error := task.exception()):
             log.error("A write failed unexpectedly", exc_info=error)
