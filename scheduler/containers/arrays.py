@@ -21,6 +21,9 @@ K = TypeVar("K")
 V = TypeVar("V")
 Scalar = TypeVar("Scalar", bound=np.generic)
 
+# `a & ~b`, in one pass.
+without: Callable[[Mask, Mask], Mask] = np.greater
+
 
 def grown(column: NDArray[Scalar], size: int, fill: int = 0) -> NDArray[Scalar]:
     """The column with its last axis lengthened to `size`."""

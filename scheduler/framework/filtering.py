@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from scheduler.containers.arrays import Floats, Mask
+from scheduler.containers.arrays import Floats, Mask, without
 from scheduler.framework.answers import Refusal, Reject
 from scheduler.framework.plugin import Plugin, PluginError
 from scheduler.framework.verdict import Verdict
@@ -25,7 +25,7 @@ def pre_filter_nodes(plugins: Iterable[Plugin], pod: Pod, verdict: Verdict) -> b
             if isinstance(answer, Reject):
                 verdict.rejection, verdict.feasible = (plugin, answer), np.zeros_like(verdict.among)
                 return False
-            verdict.feasible = _without(verdict.feasible, answer)
+            verdict.feasible = _not_refused(verdict.feasible, answer)
         except Exception as error:
             raise PluginError(plugin, "pre_filter", error) from error
         verdict.refusals.append((plugin, answer))
@@ -49,7 +49,7 @@ def filter_nodes(
         nodes.in_play = feasible if always_judged is None else always_judged
         try:
             for refusal in plugin.filter_nodes(pod, nodes):
-                left = _without(feasible, refusal)
+                left = _not_refused(feasible, refusal)
                 if again and not refusal.outlasts_choice:
                     continue
                 refusals.append((plugin, refusal))
@@ -60,7 +60,7 @@ def filter_nodes(
         except Exception as error:
             raise PluginError(plugin, "filter", error) from error
     for refusal in sorted(deferred, key=attrgetter("last_resort")) if deferred else ():
-        left = feasible > refusal.rows
+        left = without(feasible, refusal.rows)
         if not refusal.last_resort or left.any():
             feasible = left
     return feasible
@@ -92,8 +92,8 @@ def add_scores(
     return total
 
 
-def _without(nodes: Mask, refusal: Refusal) -> Mask:
+def _not_refused(nodes: Mask, refusal: Refusal) -> Mask:
     rows = getattr(refusal, "rows", None)
     if not isinstance(rows, np.ndarray) or rows.dtype != _BOOLEAN or rows.shape != nodes.shape:
         raise TypeError(f"a Refusal with a mask of {len(nodes)} rows was expected")
-    return nodes > rows
+    return without(nodes, rows)

@@ -8,7 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
-from scheduler.containers.arrays import Mask, has_any
+from scheduler.containers.arrays import Mask, has_any, without
 from scheduler.framework.answers import Cause, Refusal, Reject
 from scheduler.framework.plugin import Plugin
 from scheduler.state.holds import Hold
@@ -53,7 +53,7 @@ class Verdict:
         rows = self.among
         for _, refusal in self.refusals:
             if not refusal.curable_by_eviction and not refusal.last_resort:
-                rows = rows > refusal.rows
+                rows = without(rows, refusal.rows)
         return rows
 
     def second_look(self, among: Mask) -> "Verdict":
@@ -76,7 +76,7 @@ class Verdict:
             for plugin, refusal, _ in run:
                 if (rows := refusal.rows & before).any():
                     found.append((plugin, refusal, rows))
-                    remaining = remaining > rows
+                    remaining = without(remaining, rows)
         return found
 
     def obstacles(self) -> Iterator[tuple[Plugin, Refusal, Mask]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from scheduler.containers.arrays import Mask
+from scheduler.containers.arrays import Mask, without
 from scheduler.errors import UserError
 from scheduler.framework.answers import Cause, Refusal
 from scheduler.framework.plugin import PluginError
@@ -81,7 +81,7 @@ def by_obstacles(obstacles: list[Obstacle], among: Mask) -> list[tuple[list[Obst
     groups: list[tuple[tuple[int, ...], Mask]] = [((), among)] if among.any() else []
     for index, (_, refusal, *_) in enumerate(obstacles):
         halves = [((*held, index), rows & refusal.rows) for held, rows in groups]
-        halves += [(held, rows > refusal.rows) for held, rows in groups]
+        halves += [(held, without(rows, refusal.rows)) for held, rows in groups]
         groups = [(held, rows) for held, rows in halves if rows.any()]
     listed = [(held, np.flatnonzero(rows).tolist()) for held, rows in groups]
     listed.sort(key=lambda pair: (len(pair[0]), -len(pair[1]), pair[0]))

@@ -17,7 +17,7 @@ from scheduler import (
     Reject,
     Topic,
 )
-from scheduler.containers.arrays import Floats
+from scheduler.containers.arrays import Floats, without
 from scheduler.model.affinity import Affinity, WireNodeAffinity
 from scheduler.model.selectors import ANY_NODE, NODE_NAME, NodeSelector, Requirement, Selector
 from scheduler.plugins.scoring import share_of_highest
@@ -61,7 +61,7 @@ class NodeAffinity(Plugin):
         if barred is not None:
             yield Refusal(barred, "node(s) didn't match scheduler-enforced node affinity", False)
         if own is not ANY_NODE and (refused := nodes.outside(own)) is not None:
-            refused = refused if barred is None else refused > barred
+            refused = refused if barred is None else without(refused, barred)
             yield Refusal(refused, "node(s) didn't match Pod's node affinity/selector", False)
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:

@@ -24,7 +24,7 @@ from scheduler import (
     Refusal,
     Topic,
 )
-from scheduler.containers.arrays import Floats, Mask
+from scheduler.containers.arrays import Floats, Mask, without
 from scheduler.containers.counting import Counts, CountSum
 from scheduler.model.affinity import Term
 from scheduler.plugins.affinity_index import AffinityIndex, TermPart
@@ -61,7 +61,7 @@ class InterPodAffinity(Plugin):
             if (refused := _occupied(nodes, shunned)) is not None:
                 reason = "node(s) didn't match pod anti-affinity rules"
                 yield Refusal(refused & left, reason, blames=partial(self._repel, pod))
-                left = left > refused
+                left = without(left, refused)
         parts = index.parts_matching(index.repelling, pod)
         if parts and (refused := _occupied(nodes, _by_key(parts, nodes).items())) is not None:
             reason = "node(s) didn't satisfy existing pods anti-affinity rules"

@@ -22,7 +22,7 @@ from scheduler import (
     Refusal,
     Topic,
 )
-from scheduler.containers.arrays import Floats, Integers, Mask, has_any
+from scheduler.containers.arrays import Floats, Integers, Mask, has_any, without
 from scheduler.containers.counting import Counts
 from scheduler.model.affinity import PodQuery, Spread, WireSpread
 from scheduler.model.node import HOSTNAME, ZONE
@@ -84,7 +84,8 @@ class PodTopologySpread(Plugin):
         for rule, selector in rules:
             column = nodes.label(rule.topology_key)
             if column.labelled < nodes.count:
-                yield Refusal(left > column.has, f"{_SKEWED} (missing required label)", False)
+                unlabelled = without(left, column.has)
+                yield Refusal(unlabelled, f"{_SKEWED} (missing required label)", False)
                 left = left & column.has
             scope = _scope(pod, nodes, rule, keys)
             counts = firm = column.per_domain(self._counts_of(pod, selector), scope.nodes)
@@ -100,7 +101,7 @@ class PodTopologySpread(Plugin):
             # Skew changes with every pod and node; a second check would strand new volumes.
             blames = partial(_is_counted, selector)
             yield Refusal(skewed, _SKEWED, outlasts_choice=False, blames=blames)
-            left = left > skewed
+            left = without(left, skewed)
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         rules = self._rules(pod, SOFT)
@@ -177,7 +178,7 @@ def _scope(pod: Pod, nodes: Nodes, rule: Spread, keys: tuple[str, ...]) -> _Scop
         if selector is not None:
             counted = counted & nodes.matching(selector)
         if tolerations is not None and (tainted := nodes.tainted_against(pod)) is not None:
-            counted = counted > tainted
+            counted = without(counted, tainted)
         domains = np.bincount(nodes.label(rule.topology_key).codes[counted]).nonzero()[0]
         return _Scope(None if np.count_nonzero(counted) == nodes.count else counted, domains)
 

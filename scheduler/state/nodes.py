@@ -19,6 +19,7 @@ from scheduler.containers.arrays import (
     Rows,
     grown,
     roomier,
+    without,
 )
 from scheduler.containers.counting import MultiMap
 from scheduler.containers.labels import LabelColumn
@@ -145,7 +146,7 @@ class Nodes:
         """The nodes that fail any of these; None if there are none."""
 
         def find() -> Mask | None:
-            rows = self.present > reduce(and_, map(self.matching, selectors), self.present)
+            rows = without(self.present, reduce(and_, map(self.matching, selectors), self.present))
             return rows if rows.any() else None
 
         return self.cached(("outside", selectors), find)

@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from scheduler.containers.arrays import Mask
+from scheduler.containers.arrays import Mask, without
 from scheduler.core.gang.bounds import Bounds
 from scheduler.core.lifecycle import QueuedPod
 from scheduler.core.scheduling.placement import Placement, best_row, nominated_node, reserve
@@ -133,9 +133,8 @@ class GroupSearch:
             rows = verdict.feasible.nonzero()[0]
             scores = member.profile.total_scores(member.pod, verdict.feasible)[rows]
             free = rows[np.argsort(-scores, kind="stable")[:BACKTRACK_WIDTH]].tolist()
-        taken = (verdict.curable() > verdict.feasible) & (
-            nodes.lowest_priority < member.pod.priority
-        )
+        has_lesser_pods = nodes.lowest_priority < member.pod.priority
+        taken = without(verdict.curable(), verdict.feasible) & has_lesser_pods
         for row in free + (taken.nonzero()[0][:BACKTRACK_WIDTH].tolist() if evict else []):
             if self.steps >= limit:
                 return False

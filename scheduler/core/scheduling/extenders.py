@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from scheduler.containers.arrays import Floats
+from scheduler.containers.arrays import Floats, without
 from scheduler.framework.answers import Refusal
 from scheduler.framework.plugin import Plugin
 from scheduler.model import Pod
@@ -45,7 +45,7 @@ class Extenders(Plugin):
         by_reason: dict[str, list[str]] = {}
         for name, reason in result.reasons.items():
             by_reason.setdefault(reason, []).append(name)
-        unexplained = refused > nodes.named(result.reasons)
+        unexplained = without(refused, nodes.named(result.reasons))
         yield Refusal(unexplained, "node(s) were not accepted by an extender", False)
         for reason, names in by_reason.items():
             yield Refusal(nodes.named(names) & refused, reason, curable_by_eviction=False)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 
 from scheduler import Cause, Event, NodeAdded, Nodes, Pod, PodPlaced, Refusal, Topic
-from scheduler.containers.arrays import Mask, has_any
+from scheduler.containers.arrays import Mask, has_any, without
 from scheduler.model.disks import Disk
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.attachments import Slots
@@ -46,7 +46,7 @@ class NodeVolumeLimits(VolumePlugin):
         elif has_any(truly_over):
             over = self._over(self._disks(pod, {}), attachments.published)
             yield _too_many(over & truly_over)
-            yield _too_many(truly_over > over, Rule.STRICT_ATTACH_LIMITS)
+            yield _too_many(without(truly_over, over), Rule.STRICT_ATTACH_LIMITS)
 
     def listens_to(self, pod: Pod) -> Iterable[Topic]:
         storage = self.cluster.storage

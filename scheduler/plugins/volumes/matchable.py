@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.containers.arrays import Hashes, Mask, scrambled
+from scheduler.containers.arrays import Hashes, Mask, scrambled, without
 from scheduler.model.storage import Claim
 from scheduler.plugins.volumes.free_volumes import FreeVolumes
 
@@ -68,7 +68,7 @@ class Matchable:
         That is also necessary where each accepts whatever the one before it does.
         """
         rivals.sort(key=lambda kind: int(np.count_nonzero(kind.volumes)))
-        is_nested = not any((a.volumes > b.volumes).any() for a, b in pairwise(rivals))
+        is_nested = not any(without(a.volumes, b.volumes).any() for a, b in pairwise(rivals))
         is_in_order = whole or len({kind.example.demand for kind in rivals}) == 1
         taken, total = 0, sum(kind.number for kind in rivals)
         for kind in rivals:

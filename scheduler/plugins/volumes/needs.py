@@ -1,7 +1,7 @@
 """What a pod's delayed claims need of a node."""
 
 from scheduler import Cluster, Plugin, Pod
-from scheduler.containers.arrays import Mask
+from scheduler.containers.arrays import Mask, without
 from scheduler.model.storage import Claim, Volume
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.supply import NO_SPACE, NO_VOLUME, Plan, Supply, Trouble
@@ -56,7 +56,7 @@ class Needs:
             # With the rule, the claim has been subtracted already.
             if not cluster.storage.applies(Rule.CAPACITY_ADDS_UP, claim.storage_class):
                 has_space = has_space & supply.offers(claim)
-        return tied, tied > has_space
+        return tied, without(tied, has_space)
 
 
 def may_choose_anew(claim: Claim, cluster: Cluster) -> bool:

@@ -13,6 +13,7 @@ from scheduler import (
     Reject,
     Topic,
 )
+from scheduler.containers.arrays import without
 from scheduler.model.storage import Volume
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.base import VolumePlugin
@@ -39,16 +40,16 @@ class VolumeRestrictions(VolumePlugin):
             yield Refusal(
                 clashing, "node(s) had no available disk", blames=lambda p: bool(p.disk_uses)
             )
-            left = left > clashing
+            left = without(left, clashing)
         used = [storage.claims.get(use.key) for use in pod.claims if use.key in storage.users]
         if used and any(c and "ReadWriteOncePod" in c.demand.access_modes for c in used):
             keys = {use.key for use in pod.claims}
             yield Refusal(left, _ONE_POD, blames=lambda p: any(use.key in keys for use in p.claims))
             return
         for holders in self._holders(pod):
-            elsewhere = left > nodes.named(holders)
+            elsewhere = without(left, nodes.named(holders))
             yield Refusal(elsewhere, _ONE_NODE, curable_by_eviction=False, rule=Rule.SINGLE_ATTACH)
-            left = left > elsewhere
+            left = without(left, elsewhere)
 
     def listens_to(self, pod: Pod) -> Iterable[Topic]:
         yield NodeAdded
