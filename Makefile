@@ -12,7 +12,7 @@ demo: .venv/.demo
 test: .venv/.dev
 	$(BIN)/pytest $(ARGS)
 
-# About half an hour. docs/performance.md says how to run a part.
+# About an hour. docs/performance.md says how to run a part.
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.beside_kube_scheduler $(ARGS)
 	$(BIN)/python -m benchmarks.core
