@@ -20,6 +20,7 @@ from scheduler.state.store import Store
 from scheduler.state.subscribers import Subscribers, notify
 from scheduler.state.timers import Timers
 from scheduler.state.trial import Trial
+from scheduler.state.work import WorkBudget
 
 if TYPE_CHECKING:
     from scheduler.plugins.volumes.storage import Storage
@@ -40,6 +41,7 @@ class Cluster:
         self.now = 0.0
         self.hooks_returned = 0  # shows that a long decision is still moving
         self.events: list[events.Event] = []
+        self.work = WorkBudget()
         self.timers = Timers()
         self.store = Store(self._object_changed, self.on_undo)
         self.store.objects |= {kind: {} for kind in CORE_KINDS}
@@ -100,6 +102,14 @@ class Cluster:
     def is_node_gone(self, name: str) -> bool:
         """True once a fresh read has confirmed it. Asking starts one; NodeChecked follows it."""
         return self.nodes.get(name) is None and self.missing_nodes.is_gone(name)
+
+    def spend(self, steps: int, on: str) -> None:
+        """Draws on the attempt's budget, and ends the attempt if that is used up.
+
+        Call it before work whose length a pod's author sets. A step is about a microsecond, and
+        `on` names the work for the pod's message, such as "its device selectors".
+        """
+        self.work.spend(steps, on)
 
     def emit(self, event: events.Event) -> None:
         self.events.append(event)

@@ -22,6 +22,7 @@ from scheduler.framework.verdict import Verdict
 from scheduler.model import Pod
 from scheduler.state.cluster import Cluster
 from scheduler.state.holds import Hold
+from scheduler.state.work import TooCostly
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class SchedulingCycle:
         if not members:
             return
         started = self._observer.stopwatch()
+        cluster.work.open(cluster.nodes.count, len(members))
         try:
             if self._uses_extenders and self._call_extenders(members, self._uses_extenders):
                 return
@@ -66,13 +68,15 @@ class SchedulingCycle:
             else:
                 with cluster.holds.hidden(h for m in members for h in cluster.holds_for(m.pod)):
                     result = self._gang.place(members, group) if group else self._past_holds(queued)
-        except Exception as error:
-            if not isinstance(error, PluginError):
+        except (Exception, TooCostly) as error:
+            if not isinstance(error, PluginError | TooCostly):
                 log.exception("Could not decide on pod %s", queued.pod.key)
             result = ERROR
             for member in members:
                 if member.state not in RESERVED | {State.DONE}:
                     self._queue.fail(member, str(error))
+        finally:
+            cluster.work.close()
         for member in members:
             self.extender_results.pop(member.pod.uid, None)
             if member.state not in RESERVED:
