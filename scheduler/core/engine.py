@@ -147,6 +147,10 @@ class Engine:
         if old and uid in (None, old.uid):
             self._apply(kind, key, old, None)
 
+    def forbid(self, kind: Kind, is_forbidden: bool) -> None:
+        """Says whether the server has a kind that Berth may not read."""
+        self.cluster.faults.forbid(kind, is_forbidden)
+
     def decide(self) -> bool:
         """Tries the next pod, or its group; False if there was none."""
         queued = self._queue.pop()
@@ -205,7 +209,7 @@ class Engine:
             cluster.emit(news)
             self._announce()
         else:
-            cluster.call_at(
+            cluster.timers.set(
                 (Node, node_name), cluster.now + ASK_AGAIN_AFTER, lambda: cluster.emit(news)
             )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from scheduler.containers.arrays import Floats, Mask, without
 from scheduler.framework.answers import Refusal, Reject
-from scheduler.framework.plugin import Plugin, PluginError
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Pod
 from scheduler.state.nodes import Nodes
@@ -18,16 +18,14 @@ _BOOLEAN = np.dtype(np.bool_)
 def pre_filter_nodes(plugins: Iterable[Plugin], pod: Pod, verdict: Verdict) -> bool:
     """False if a plugin rejects the pod outright."""
     for plugin in plugins:
-        plugin.cluster.hooks_returned += 1
-        try:
-            if (answer := plugin.pre_filter(pod)) is None:
-                continue
-            if isinstance(answer, Reject):
-                verdict.rejection, verdict.feasible = (plugin, answer), np.zeros_like(verdict.among)
-                return False
-            verdict.feasible = _not_refused(verdict.feasible, answer)
-        except Exception as error:
-            raise PluginError(plugin, "pre_filter", error) from error
+        if (
+            answer := plugin.cluster.guard.call(plugin, "pre_filter", _answer, plugin, pod)
+        ) is None:
+            continue
+        if isinstance(answer, Reject):
+            verdict.rejection, verdict.feasible = (plugin, answer), np.zeros_like(verdict.among)
+            return False
+        verdict.feasible = without(verdict.feasible, answer.rows)
         verdict.refusals.append((plugin, answer))
         verdict.narrowings += 1
     return True
@@ -45,20 +43,15 @@ def filter_nodes(
     """Returns the nodes that are left, and adds to `refusals`."""
     deferred = []
     for plugin in plugins:
-        plugin.cluster.hooks_returned += 1
         nodes.in_play = feasible if always_judged is None else always_judged
-        try:
-            for refusal in plugin.filter_nodes(pod, nodes):
-                left = _not_refused(feasible, refusal)
-                if again and not refusal.outlasts_choice:
-                    continue
-                refusals.append((plugin, refusal))
-                if refusal.rule or refusal.last_resort:
-                    deferred.append(refusal)
-                else:
-                    feasible = left
-        except Exception as error:
-            raise PluginError(plugin, "filter", error) from error
+        for refusal in plugin.cluster.guard.call(plugin, "filter", _refusals, plugin, pod, nodes):
+            if again and not refusal.outlasts_choice:
+                continue
+            refusals.append((plugin, refusal))
+            if refusal.rule or refusal.last_resort:
+                deferred.append(refusal)
+            else:
+                feasible = without(feasible, refusal.rows)
     for refusal in sorted(deferred, key=attrgetter("last_resort")) if deferred else ():
         left = without(feasible, refusal.rows)
         if not refusal.last_resort or left.any():
@@ -69,15 +62,9 @@ def filter_nodes(
 def score_nodes(plugins: Iterable[Plugin], pod: Pod, nodes: Nodes) -> list[tuple[Plugin, Floats]]:
     found = []
     for plugin in plugins:
-        plugin.cluster.hooks_returned += 1
-        try:
-            if (scores := plugin.score_nodes(pod, nodes)) is None:
-                continue
-            if scores.shape != (nodes.size,):
-                raise ValueError(f"it must return one score for each of {nodes.size} rows")
-        except Exception as error:
-            raise PluginError(plugin, "score", error) from error
-        found.append((plugin, scores))
+        scores = plugin.cluster.guard.call(plugin, "score", _scores, plugin, pod, nodes)
+        if scores is not None:
+            found.append((plugin, scores))
     return found
 
 
@@ -92,8 +79,28 @@ def add_scores(
     return total
 
 
-def _not_refused(nodes: Mask, refusal: Refusal) -> Mask:
+def _answer(plugin: Plugin, pod: Pod) -> Reject | Refusal | None:
+    answer = plugin.pre_filter(pod)
+    if answer is not None and not isinstance(answer, Reject):
+        _check(answer, plugin.cluster.nodes)
+    return answer
+
+
+def _refusals(plugin: Plugin, pod: Pod, nodes: Nodes) -> list[Refusal]:
+    refusals = [*plugin.filter_nodes(pod, nodes)]
+    for refusal in refusals:
+        _check(refusal, nodes)
+    return refusals
+
+
+def _scores(plugin: Plugin, pod: Pod, nodes: Nodes) -> Floats | None:
+    scores = plugin.score_nodes(pod, nodes)
+    if scores is not None and scores.shape != (nodes.size,):
+        raise ValueError(f"it must return one score for each of {nodes.size} rows")
+    return scores
+
+
+def _check(refusal: Refusal, nodes: Nodes) -> None:
     rows = getattr(refusal, "rows", None)
-    if not isinstance(rows, np.ndarray) or rows.dtype != _BOOLEAN or rows.shape != nodes.shape:
-        raise TypeError(f"a Refusal with a mask of {len(nodes)} rows was expected")
-    return without(nodes, rows)
+    if not isinstance(rows, np.ndarray) or rows.dtype != _BOOLEAN or rows.shape != (nodes.size,):
+        raise TypeError(f"a Refusal with a mask of {nodes.size} rows was expected")

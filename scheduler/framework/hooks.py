@@ -1,47 +1,38 @@
-"""Calling plugins' hooks, so that a failure names its plugin."""
+"""Calling plugins' hooks through the guard, and checking what they answer."""
 
-import logging
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from scheduler.framework.answers import Request
-from scheduler.framework.plugin import Plugin, PluginError
+from scheduler.framework.answers import Create, Request
+from scheduler.framework.plugin import Plugin
+from scheduler.model import Object
 
 T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 
 def call(plugin: Plugin, hook: Callable[..., T], *args: object) -> T:
-    try:
-        return hook(*args)
-    except Exception as error:
-        raise PluginError(plugin, hook.__name__, error) from error
-    finally:
-        plugin.cluster.hooks_returned += 1
+    return plugin.cluster.guard.call(plugin, hook.__name__, hook, *args)
 
 
 def call_or(default: T, plugin: Plugin, hook: Callable[..., T], *args: object) -> T:
     """For hooks that run outside any one pod's attempt, which a failure must not stop."""
-    try:
-        return hook(*args)
-    except Exception as error:
-        log.exception("%s", PluginError(plugin, hook.__name__, error))
-        return default
-    finally:
-        plugin.cluster.hooks_returned += 1
+    return plugin.cluster.guard.call_or(default, plugin, hook.__name__, hook, *args)
 
 
 def requests_of(
     plugin: Plugin, hook: Callable[..., Iterable[Request]], *args: object
 ) -> list[Request]:
-    try:
-        return checked_requests(requests) if (requests := hook(*args)) else []
-    except Exception as error:
-        raise PluginError(plugin, hook.__name__, error) from error
+    return plugin.cluster.guard.call(plugin, hook.__name__, lambda: checked_requests(hook(*args)))
 
 
-def checked_requests(requests: Iterable[Request]) -> list[Request]:
-    listed = list(requests)
-    if not all(isinstance(request, Request) for request in listed):
-        raise TypeError("it must return Write instructions, or Create, Delete or Verify")
+def checked_requests(requests: Iterable[Request] | None) -> list[Request]:
+    listed = list(requests or ())
+    for request in listed:
+        if not isinstance(request, Request):
+            raise TypeError("it must return Write instructions, or Create, Delete or Verify")
+        if isinstance(request, Create):
+            if not request.manifest.get("metadata", {}).get("name"):
+                raise ValueError("the manifest to create needs a metadata.name")
+        elif not isinstance(request.target, Object):
+            raise TypeError(f"a request's target must be an object, not {request.target!r}")
     return listed

@@ -11,6 +11,7 @@ from scheduler.framework.answers import Bind, Cause, Preemption, Refusal, Reject
 from scheduler.model import Node, Pod
 from scheduler.state.cluster import Cluster
 from scheduler.state.events import Event
+from scheduler.state.guard import PluginError as PluginError
 from scheduler.state.index import Subscriber
 from scheduler.state.nodes import Nodes
 
@@ -86,7 +87,7 @@ class Plugin(Subscriber):
         rejected: dict[Reject, list[int]] = {}
         for row in np.flatnonzero(nodes.in_play).tolist():
             answer: object = self.filter(pod, nodes[row])
-            self.cluster.hooks_returned += 1
+            self.cluster.guard.returned += 1
             if isinstance(answer, Reject):
                 rejected.setdefault(answer, []).append(row)
             elif answer is not None:
@@ -107,7 +108,7 @@ class Plugin(Subscriber):
         scores = np.zeros(nodes.size)
         for row in np.flatnonzero(nodes.in_play).tolist():
             score = self.score(pod, nodes[row])
-            self.cluster.hooks_returned += 1
+            self.cluster.guard.returned += 1
             if not 0 <= score <= 100:
                 raise ValueError(f"score must be from 0 to 100, not {score!r}")
             scores[row] = score
@@ -146,8 +147,3 @@ class Plugin(Subscriber):
     def may_help(self, pod: Pod, event: Event) -> bool:
         """Whether an event that the pod listens to is worth another attempt."""
         return True
-
-
-class PluginError(Exception):
-    def __init__(self, plugin: Plugin, hook: str, cause: Exception) -> None:
-        super().__init__(f"plugin {plugin.name} failed in {hook}: {type(cause).__name__}: {cause}")

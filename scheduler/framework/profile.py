@@ -12,7 +12,7 @@ from scheduler.errors import UserError
 from scheduler.framework.answers import Request
 from scheduler.framework.filtering import add_scores, filter_nodes, pre_filter_nodes, score_nodes
 from scheduler.framework.hooks import call, call_or, requests_of
-from scheduler.framework.plugin import Plugin, PluginError
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.replicas import Replicas
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Node, Pod
@@ -57,6 +57,8 @@ def _build(spec: PluginSpec, cluster: Cluster) -> Plugin:
         plugin = spec.plugin(cluster, spec.plugin.Args() if spec.args is None else spec.args)
         if not hasattr(plugin, "cluster"):
             raise TypeError("it must call super().__init__(cluster, args)")
+        if not all(isinstance(each, int | float) for each in (plugin.weight, plugin.patience)):
+            raise TypeError("its weight and patience must be numbers")
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         raise UserError(f"plugin {spec.plugin.__name__} failed in __init__: {cause}") from error
@@ -184,10 +186,8 @@ class Profile:
     def _points_for(self, pod: Pod) -> Points:
         unmet: tuple[object, ...] = ()
         for holds, asking in self._conditions.items():
-            try:
-                unmet += () if holds(pod) else (holds,)
-            except Exception as error:
-                raise PluginError(asking, "applies_to", error) from error
+            if not asking.cluster.guard.call(asking, "applies_to", holds, pod):
+                unmet += (holds,)
         if (points := self._by_unmet.get(unmet)) is None:
             points = self._by_unmet[unmet] = {
                 point: [plugin for plugin in plugins if plugin.applies_to not in unmet]

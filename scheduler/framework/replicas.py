@@ -7,7 +7,7 @@ import numpy as np
 from scheduler.containers.arrays import Floats, Mask
 from scheduler.framework.filtering import add_scores, filter_nodes, score_nodes
 from scheduler.framework.hooks import call
-from scheduler.framework.plugin import Plugin, PluginError
+from scheduler.framework.plugin import Plugin
 from scheduler.model import Pod
 from scheduler.state.index import overrides
 from scheduler.state.nodes import Nodes
@@ -51,15 +51,11 @@ class Replicas:
             return False
         for row in nodes.touched_since(self._seen):
             if node := nodes.rows[row].node:
-                passes, score, hook = self._open.item(row), self._fixed.item(row), "filter"
-                try:
-                    for plugin in self._filters:
-                        passes = passes and plugin.filter(pod, node) is None
-                    hook = "score"
-                    for plugin in self._scorers:
-                        score += self._weights[plugin] * plugin.score(pod, node)
-                except Exception as error:
-                    raise PluginError(plugin, hook, error) from error
+                passes, score = self._open.item(row), self._fixed.item(row)
+                for plugin in self._filters:
+                    passes = passes and call(plugin, plugin.filter, pod, node) is None
+                for plugin in self._scorers:
+                    score += self._weights[plugin] * call(plugin, plugin.score, pod, node)
                 self.passing[row], self.scores[row] = passes, score
         self._seen = touches
         return True

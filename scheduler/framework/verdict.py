@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import groupby
+from math import inf
 
 import numpy as np
 
@@ -18,6 +19,19 @@ NO_NODES = "no nodes available to schedule pods"
 
 def cause_of(plugin: Plugin, refusal: Refusal) -> Cause:
     return refusal.cause or (Cause.ROOM if refusal.short_of else type(plugin).cause)
+
+
+def _guarded(plugin: Plugin, refusal: Refusal) -> Refusal:
+    """Others call its functions later, and must not be blamed if they fail."""
+    guard = plugin.cluster.guard
+    if refusal.blames:
+        refusal = replace(refusal, blames=partial(guard.call, plugin, "blames", refusal.blames))
+    if details := refusal.details:
+        lines = partial(
+            guard.call_or, list[str](), plugin, "details", lambda rows: [*map(str, details(rows))]
+        )
+        refusal = replace(refusal, details=lines)
+    return refusal
 
 
 @dataclass
@@ -35,6 +49,7 @@ class Verdict:
     in_the_way: list[Hold] = field(default_factory=list)  # without these holds the pod would fit
     # Those whose `post_filter` could do nothing now, and that name the events to try again on.
     waiting_plugins: list[Plugin] = field(default_factory=list)
+    retry_at: float = inf  # for a `post_filter` that waits for a time: its timers are undone
 
     @property
     def fits(self) -> bool:
@@ -58,8 +73,9 @@ class Verdict:
 
     def second_look(self, among: Mask) -> "Verdict":
         """Every reason against these nodes, not just the first. The pod wakes on all of them."""
-        self.on_second_look = self.filter_again(among, True)
-        return self.on_second_look
+        look = self.on_second_look = self.filter_again(among, True)
+        look.refusals = [(plugin, _guarded(plugin, refusal)) for plugin, refusal in look.refusals]
+        return look
 
     @cached_property
     def first_refusals(self) -> list[tuple[Plugin, Refusal, Mask]]:
@@ -75,7 +91,7 @@ class Verdict:
             before = remaining
             for plugin, refusal, _ in run:
                 if (rows := refusal.rows & before).any():
-                    found.append((plugin, refusal, rows))
+                    found.append((plugin, _guarded(plugin, refusal), rows))
                     remaining = without(remaining, rows)
         return found
 
@@ -90,7 +106,9 @@ class Verdict:
     def rules(self) -> list[str]:
         """Berth's own rules that alone keep the pod off some node."""
         named = [refusal.rule for _, refusal, _ in self.first_refusals]
-        return sorted(set(filter(None, named + [hold.rule for hold in self.in_the_way])))
+        return sorted(
+            {str(rule) for rule in named + [hold.rule for hold in self.in_the_way] if rule}
+        )
 
     @property
     def causes(self) -> frozenset[Cause]:

@@ -45,6 +45,14 @@ class Page(msgspec.Struct):
         return max(min(4 * limit, fitting), min(limit, PAGE_SIZE))
 
 
+class _Resource(msgspec.Struct):
+    name: str
+
+
+class _Discovery(msgspec.Struct):
+    resources: tuple[_Resource, ...] = ()
+
+
 _pages = msgspec.json.Decoder(Page)
 
 
@@ -65,6 +73,16 @@ async def read_page(client: Client, path: str, token: str, limit: int) -> Page:
         return decode_at_any_depth(_pages.decode, reply.body)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Unreachable("garbled", True, f"the reply is not a list: {error}") from None
+
+
+async def is_served(client: Client, path: str) -> bool:
+    """By discovery, which every user may read. True if that does not say."""
+    group_version, _, plural = path.partition("?")[0].rpartition("/")
+    reply = await retrying(lambda: client.request("GET", group_version), attempts=PAGE_ATTEMPTS)
+    if not reply.ok:
+        return reply.status != 404
+    listed = msgspec.json.decode(reply.body, type=_Discovery).resources
+    return any(resource.name == plural for resource in listed)
 
 
 async def list_all(

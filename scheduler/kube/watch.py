@@ -12,7 +12,7 @@ import msgspec
 
 from scheduler.kube.advice import PATIENCE_SECONDS, Patience, resource_of
 from scheduler.kube.client import Client, Refused, Reply, Unreachable
-from scheduler.kube.listing import MISSING_BY_STATUS, PAGE_SIZE, Missing, read_page
+from scheduler.kube.listing import MISSING_BY_STATUS, PAGE_SIZE, Missing, is_served, read_page
 from scheduler.kube.retry import Backoff, Outcome, cause_of, keep_trying, message_of, pause_after
 from scheduler.kube.watch_stream import Event, open_watch
 
@@ -45,7 +45,8 @@ class Watcher:
     failure that needs a person ends `run` with a UserError after `patience` seconds, or never
     if that is None. `on_listed` is told a list's resource version just before it finishes.
 
-    An `optional` collection is empty while the server lacks or forbids it; `missing` says which.
+    An `optional` collection is empty while the server lacks or forbids it; `missing` says which,
+    and `on_missing` is told when that changes.
     `other_paths`, such as those of other API versions, are tried where `path` does not exist.
     """
 
@@ -58,6 +59,7 @@ class Watcher:
         on_restart: Callable[[str], None],
         on_listed: Callable[[str], None] = lambda _: None,
         optional: bool = False,
+        on_missing: Callable[[Missing | None], None] = lambda _: None,
         other_paths: Sequence[str] = (),
         patience: float | None = PATIENCE_SECONDS,
     ) -> None:
@@ -70,6 +72,7 @@ class Watcher:
         self._on_restart = on_restart
         self._on_listed = on_listed
         self._optional = optional
+        self._on_missing = on_missing
         self._patience = None if patience is None else Patience(client.connection, patience)
         self._version = ""  # where to resume; empty when a list is due
         self._verb = "list"
@@ -126,6 +129,8 @@ class Watcher:
                 self._on_restart("410")
                 self._version = await self._read_pages(limit=0)
             elif missing := self._why_missing(error.reply):
+                if missing is Missing.FORBIDDEN and not await self._is_served():
+                    missing = Missing.ABSENT
                 self._sink.list_started()
                 self._sink.list_finished()
                 self._set_missing(missing)
@@ -147,6 +152,13 @@ class Watcher:
         self._path = self._paths[-1]
         return await self._read_pages(PAGE_SIZE)
 
+    async def _is_served(self) -> bool:
+        """The server checks rights first, so it also forbids the kinds that it does not have."""
+        for path in self._paths:
+            if await is_served(self._client, path):
+                return True
+        return False
+
     def _why_missing(self, refusal: Reply) -> Missing | None:
         if not self._optional or refusal.status not in MISSING_BY_STATUS:
             return None
@@ -164,6 +176,7 @@ class Watcher:
         if missing is self.missing:
             return
         self.missing, self._polls, resource = missing, 0, resource_of(self._path)
+        self._on_missing(missing)
         if missing is Missing.FORBIDDEN:
             log.warning("Going on without %s: grant the verbs list and watch on them", resource)
         elif missing:

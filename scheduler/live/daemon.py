@@ -14,6 +14,7 @@ from scheduler.core.engine import Engine
 from scheduler.core.settings import Settings
 from scheduler.framework.answers import Bind
 from scheduler.kube.connection import Connection
+from scheduler.kube.listing import Missing
 from scheduler.kube.watch import Sink, Watcher
 from scheduler.live.api.bind import Binder
 from scheduler.live.api.dispatcher import CONNECTIONS, Dispatcher
@@ -27,10 +28,11 @@ from scheduler.live.informer import Informer
 from scheduler.live.loop import Loop
 from scheduler.live.metrics import Metrics
 from scheduler.model import Kind, Node, PodGroup
-from scheduler.model.kinds import collection_path, other_paths
+from scheduler.model.kinds import collection_path, may_be_missing, other_paths
 from scheduler.runtime.lease import Lease, LeaseSettings
 from scheduler.runtime.lifecycle import run_daemon
 from scheduler.runtime.probes import Probes
+from scheduler.state.guard import interrupt
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +78,8 @@ class Daemon:
                 collection_path(kind),
                 sink,
                 on_restart=partial(metrics.watch_restarted, kind.kind),
-                optional=kind.optional,
+                optional=may_be_missing(kind),
+                on_missing=partial(self._missing, kind),
                 other_paths=other_paths(kind),
             )
             for kind, sink in sinks.items()
@@ -94,11 +97,17 @@ class Daemon:
                 lead=self._lead,
                 drain=self._drain,
                 probes=Probes(address, port, self._metrics.registry, ready=self._has_synced),
-                progress=lambda: self._engine.cluster.hooks_returned,
+                progress=lambda: self._engine.cluster.guard.returned,
+                interrupt=interrupt,
             )
         finally:
             await self._dispatcher.close()
             await self._extenders.close()
+
+    def _missing(self, kind: Kind, why: Missing | None) -> None:
+        self._loop.engine().forbid(kind, why is Missing.FORBIDDEN)
+        if kind in self._engine.cluster.faults.forbidden:
+            log.error("Pods will wait if a plugin reads %s for them", kind.plural)
 
     def _may_write(self) -> bool:
         return self._lease is None or self._lease.held

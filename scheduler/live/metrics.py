@@ -14,13 +14,14 @@ from prometheus_client import (
     ProcessCollector,
     disable_created_metrics,
 )
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from scheduler.core.engine import Engine
 from scheduler.core.lifecycle import QUEUE_NAMES, State
 from scheduler.core.observer import Observer
 from scheduler.plugins.rules import Rule
+from scheduler.state.cluster import Cluster
 
 
 def _doubling(first: float, count: int) -> list[float]:
@@ -35,7 +36,7 @@ class Metrics(Observer):
         counter, histogram = self._counter, self._histogram
         self._attempts = counter(
             "scheduler_schedule_attempts_total",
-            "SchedulingCycle, by their result.",
+            "Attempts, by their result.",
             "profile",
             "result",
         )
@@ -62,7 +63,7 @@ class Metrics(Observer):
         )
         self._attempts_per_pod = histogram(
             "scheduler_pod_scheduling_attempts",
-            "SchedulingCycle that a bound pod took.",
+            "Attempts that a bound pod took.",
             _doubling(1, 5),
         )
         self._wait = histogram(
@@ -106,6 +107,7 @@ class Metrics(Observer):
 
     def follow(self, engine: Engine) -> None:
         self.registry.register(_Pending(engine))
+        self.registry.register(_Plugins(engine.cluster))
 
     def stopwatch(self) -> float:
         return time.perf_counter()
@@ -193,3 +195,25 @@ class _Pending(Collector):
         about = "For how long the oldest reservation has waited for its volumes."
         wait = now - (self._engine.oldest_wait or now)
         yield GaugeMetricFamily("berth_oldest_volume_wait_age_seconds", about, wait)
+
+
+class _Plugins(Collector):
+    def __init__(self, cluster: Cluster) -> None:
+        self._guard, self._faults = cluster.guard, cluster.faults
+
+    def collect(self) -> Iterator[Metric]:
+        about = "Errors in plugins' code."
+        errors = CounterMetricFamily("berth_plugin_errors", about, labels=["plugin"])
+        for plugin, count in self._guard.errors.items():
+            errors.add_metric([plugin], count)
+        yield errors
+        about = "1 for each kind that a plugin needs and Berth may not read."
+        forbidden = GaugeMetricFamily("berth_forbidden_kinds", about, labels=["kind"])
+        for name in {kind.kind for kind in self._faults.forbidden}:
+            forbidden.add_metric([name], 1)
+        yield forbidden
+        about = "1 for each index that has failed, so that the pods which need it wait."
+        failed = GaugeMetricFamily("berth_failed_indexes", about, labels=["index"])
+        for name in {type(e).__name__ for errors in self._faults.failures.values() for e in errors}:
+            failed.add_metric([name], 1)
+        yield failed

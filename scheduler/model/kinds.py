@@ -43,8 +43,12 @@ def identify(raw: bytes | Raw) -> Object:
 def decode(kind: type[AnyObject], raw: bytes | Raw) -> AnyObject:
     try:
         return kind.decode(raw)
-    except (ValueError, RecursionError) as error:
+    except Exception as error:  # a plugin's kind may have a `decode` of its own
         raise BadObject(f"{kind.kind} {identify(raw).key or '(unnamed)'}: {error}") from None
+
+
+def may_be_missing(kind: Kind) -> bool:
+    return kind.optional or kind.is_custom
 
 
 def qualified(api_version: str, kind: str) -> str:

@@ -16,7 +16,7 @@ Selection = dict[str, "Selection | None"]
 class Resource(Object, frozen=True):
     """A subclass sets `api_version` and `plural`. Its name is the kind's, unless it sets `kind`."""
 
-    optional = True
+    is_custom = True
     fields: ClassVar[tuple[str, ...]] = ("spec", "status")
 
     labels: Mapping[str, str]

@@ -88,6 +88,7 @@ class Object(msgspec.Struct, frozen=True, gc=False):
     plural: ClassVar[str]
     namespaced: ClassVar[bool] = True
     optional: ClassVar[bool] = False  # it counts as empty if the server lacks or forbids it
+    is_custom: ClassVar[bool] = False  # it counts as empty if the server lacks it
     # What a snapshot keeps beside the metadata, as dotted paths that pass through lists.
     fields: ClassVar[tuple[str, ...]] = ()
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from types import FrameType
 from typing import Any
 
 from scheduler.runtime.lease import Lease
@@ -25,6 +26,7 @@ async def run_daemon(
     drain: Callable[[], Awaitable[None]],
     probes: Probes,
     progress: Callable[[], int] = lambda: 0,
+    interrupt: Callable[[FrameType | None], None] = lambda _: None,
 ) -> int:
     """Run until SIGTERM or SIGINT (exit code 0) or until the Lease is lost (1).
 
@@ -33,13 +35,13 @@ async def run_daemon(
     is still being renewed; it must bound its own time. An exception from any of them is raised.
 
     The Lease and the probes are served from a thread, so a long decision costs neither. That thread
-    also calls `progress`, and ends the process if neither it nor this loop moves (see Watchdog).
+    also calls `progress`, and steps in if neither it nor this loop moves (see Watchdog).
     """
     loop = asyncio.get_running_loop()
     signalled, elected = asyncio.Event(), asyncio.Event()
     for number in _SIGNALS:
         loop.add_signal_handler(number, signalled.set)
-    tasks, watchdog = _Tasks(), Watchdog(progress, lease)
+    tasks, watchdog = _Tasks(), Watchdog(progress, interrupt, lease)
 
     async def hold_lease() -> None:
         if lease:

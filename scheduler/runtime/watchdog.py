@@ -1,12 +1,14 @@
-"""Ends a process whose main loop is stuck, since its Lease would be renewed for ever."""
+"""Frees a main loop that is stuck, or ends the process, which would keep its Lease for ever."""
 
 import asyncio
 import logging
 import os
+import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable
+from types import FrameType
 
 from scheduler.runtime.lease import Lease
 
@@ -14,6 +16,7 @@ log = logging.getLogger(__name__)
 
 STALL_SECONDS = 60.0
 _CHECKS = 60
+_INTERRUPT_AFTER = 10  # checks
 _FRAMES_SHOWN = 8
 
 
@@ -21,9 +24,16 @@ class Watchdog:
     """Made on the main loop, and run on another.
 
     Progress is a turn of the main loop, or a change in the number that `progress` returns.
+    Without any, `interrupt` is called in the main thread with its frame, and may raise there.
     """
 
-    def __init__(self, progress: Callable[[], int], lease: Lease | None) -> None:
+    def __init__(
+        self,
+        progress: Callable[[], int],
+        interrupt: Callable[[FrameType | None], None],
+        lease: Lease | None,
+    ) -> None:
+        signal.signal(signal.SIGUSR2, lambda _, frame: interrupt(frame))
         self.healthy = True
         self._progress, self._lease = progress, lease
         self._main_loop, self._main_thread = asyncio.get_running_loop(), threading.get_ident()
@@ -47,6 +57,8 @@ class Watchdog:
             self._main_loop.call_soon_threadsafe(self._count_turn)
             await asyncio.sleep(STALL_SECONDS / _CHECKS)
             idle_checks = idle_checks + 1 if before == (self._turns, self._progress()) else 0
+            if idle_checks >= _INTERRUPT_AFTER:
+                signal.pthread_kill(self._main_thread, signal.SIGUSR2)
 
     def _count_turn(self) -> None:
         self._turns += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec.structs import replace
@@ -11,14 +12,16 @@ from scheduler.model import Kind, Namespace, NativePodGroup, Node, Object, Pod, 
 from scheduler.model.affinity import PodQuery
 from scheduler.model.kinds import AnyObject
 from scheduler.state import events
+from scheduler.state.faults import CheckedObjects, Faults
+from scheduler.state.guard import Guard
 from scheduler.state.holds import Hold, Holds
 from scheduler.state.index import Index, Subscriber
 from scheduler.state.missing_nodes import MissingNodes
 from scheduler.state.node_info import PodInfo
 from scheduler.state.nodes import Nodes
 from scheduler.state.store import Store
-from scheduler.state.subscribers import Subscribers, notify
-from scheduler.state.timers import Timers
+from scheduler.state.subscribers import Subscribers
+from scheduler.state.timers import Timer, Timers
 from scheduler.state.trial import Trial
 from scheduler.state.work import WorkBudget
 
@@ -39,7 +42,8 @@ class Cluster:
         self.rules = frozenset(rules)  # the names of those that are on
         self.scheduler_names: frozenset[str] = frozenset()
         self.now = 0.0
-        self.hooks_returned = 0  # shows that a long decision is still moving
+        self.guard = Guard()
+        self.faults = Faults(self.guard)
         self.events: list[events.Event] = []
         self.work = WorkBudget()
         self.timers = Timers()
@@ -51,7 +55,7 @@ class Cluster:
         self.missing_nodes = MissingNodes()
         self.cycle_states: dict[str, dict[Any, Any]] = {}  # of the attempts under way, by pod UID
         self.recently_assumed: list[Object] = []  # whoever reserves empties it first
-        self._subscribers = Subscribers()
+        self._subscribers = Subscribers(self.guard, self.faults)
         self._announced_kinds: set[Kind] = set()
         self._indexes: dict[type[Index], Index] = {}
         self._trials: list[Trial] = []
@@ -60,10 +64,14 @@ class Cluster:
         """By key, with what is assumed. The mapping stays up to date."""
         if kind not in self.store.objects:
             raise LookupError(f"{kind.kind} must be listed in `watches`")
-        return cast("Mapping[str, AnyObject]", self.store.objects[kind])
+        objects: Mapping[str, Object] = self.store.objects[kind]
+        if kind.is_custom and not kind.optional:
+            objects = CheckedObjects(objects, kind, self.faults)
+        return cast("Mapping[str, AnyObject]", objects)
 
     def watched(self, kind: type[AnyObject], key: str) -> AnyObject | None:
         """As the API server last reported it, whatever is assumed."""
+        self.faults.check(kind)
         return cast("AnyObject | None", self.store.watched(kind, key))
 
     def index(self, index: type[AnyIndex]) -> AnyIndex:
@@ -109,20 +117,24 @@ class Cluster:
         Call it before work whose length a pod's author sets. A step is about a microsecond, and
         `on` names the work for the pod's message, such as "its device selectors".
         """
-        self.work.spend(steps, on)
+        self.work.spend(steps, on, may_end=not self.guard.is_notifying)
 
     def emit(self, event: events.Event) -> None:
+        if not isinstance(event, events.Event):
+            raise TypeError(f"only an Event can be emitted, not {event!r}")
         self.events.append(event)
 
     def call_at(self, key: Hashable, when: float, action: Callable[[], object]) -> None:
         """Replaces any timer with this key. None runs before every cache has synced."""
-        self.timers.set(key, when, action)
+        # One that sets itself again for the past must not run for ever.
+        soonest = self.now + 0.01 if self.timers.is_running else 0.0
+        self._change_timer(key, (max(soonest, when), partial(self.guard.notify, [action])))
 
     def cancel(self, key: Hashable) -> None:
-        self.timers.cancel(key)
+        self._change_timer(key, None)
 
     def trial(self) -> Trial:
-        return Trial(self._trials, self.events)
+        return Trial(self._trials, self.events, self.guard)
 
     @property
     def in_trial(self) -> bool:
@@ -171,7 +183,7 @@ class Cluster:
 
     def begin_eviction(self, victim: Pod, rule: str | None) -> None:
         self.mark_evicted(victim.uid, True)
-        notify(self._subscribers.evicting, victim, rule)
+        self._subscribers.evicting(victim, rule)
 
     def require(self, needing: type[Subscriber]) -> None:
         """Makes room for the kinds that it watches, and builds its indexes."""
@@ -193,8 +205,13 @@ class Cluster:
     def watch(self, kind: Kind, key: str, old: Object | None, new: Object | None) -> None:
         """One change that the API server reported."""
         self.store.watch(kind, key, new)
-        if hooks := self._subscribers.object_seen.get(kind):
-            notify(hooks, old, new)
+        self._subscribers.object_event("object_seen", kind, old, new)
+
+    def _change_timer(self, key: Hashable, timer: Timer | None) -> None:
+        """Indexes hear of a trial's undoing as of any change, but its log restores their timers."""
+        if not any(trial.is_undoing for trial in self._trials):
+            self.on_undo(partial(self.timers.put, key, self.timers.get(key)))
+            self.timers.put(key, timer)
 
     def _object_changed(self, old: Any, new: Any) -> None:
         kind, heard = type(new or old), len(self.events)
@@ -206,8 +223,7 @@ class Cluster:
             self.emit(events.NamespaceChanged((new or old).name))
         if kind in self._announced_kinds:
             self.emit(events.ObjectChanged((new or old).key, old, new))
-        if hooks := self._subscribers.object_changed.get(kind):
-            notify(hooks, old, new)
+        self._subscribers.object_event("object_changed", kind, old, new)
         if len(self.events) > heard and old and new and replace(old, version=new.version) == new:
             del self.events[heard:]  # nothing that Berth reads has changed
 
@@ -245,16 +261,12 @@ class Cluster:
         pod = info.indexed = info.pod
         self.pods[pod.uid] = info
         self.nodes.count_pod(info, 1)
-        notify(self._subscribers.pod_added, pod, info.node_name)
-        if info.hold:
-            notify(self._subscribers.hold_added, info.hold)
+        self._subscribers.pod_added(pod, info.node_name, info.hold)
         self.events.append(events.PodPlaced(pod, info.node_name))
 
     def _remove(self, uid: str) -> PodInfo:
         info = self.pods[uid]
-        if info.hold:
-            notify(self._subscribers.hold_removed, info.hold)
-        notify(self._subscribers.pod_removed, info.indexed, info.node_name)
+        self._subscribers.pod_removed(info.indexed, info.node_name, info.hold)
         self.nodes.count_pod(info, -1)
         del self.pods[uid]
         self.events.append(events.PodRemoved(info.pod, info.node_name))

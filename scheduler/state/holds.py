@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -27,6 +28,14 @@ class Hold:
     until: float | None = None
     rule: str | None = None  # named in the message of a pod that only the hold keeps out
     assumed: tuple[Object, ...] = ()  # what `reserve` would assume for the pod; indexes hold it
+
+    def __post_init__(self) -> None:
+        """A mistake must show in the hook that made it, and not half way through a change."""
+        hash(self.key)
+        if not (isinstance(self.pod, Pod) and isinstance(self.node_name, str)):
+            raise TypeError("a Hold takes a key, a Pod, a node's name and a priority")
+        if not isinstance(self.priority, int) or not isinstance(self.until, int | float | None):
+            raise TypeError("a Hold's priority and until must be numbers")
 
     def keeps_the_same_as(self, other: "Hold") -> bool:
         return (
@@ -117,7 +126,8 @@ class Holds:
                 self._cluster.add_pod(info)
 
     def _holds(self, keys: Iterable[Hashable]) -> list[Hold]:
-        return [hold for key in keys if (hold := self._infos[key].hold)]
+        infos = sorted(map(self._infos.__getitem__, keys), key=attrgetter("serial"))
+        return [info.hold for info in infos if info.hold]
 
     def _is_shown(self, info: PodInfo) -> bool:
         return self._cluster.pods.get(info.pod.uid) is info

@@ -11,6 +11,17 @@ if TYPE_CHECKING:
     from scheduler.state.holds import Hold
 
 
+CHANGE_HOOKS = (
+    "pod_added",
+    "pod_removed",
+    "hold_added",
+    "hold_removed",
+    "object_changed",
+    "object_seen",
+    "evicting",
+)
+
+
 class Subscriber:
     """What plugins and indexes have in common: they declare what they read, and hear of changes."""
 
@@ -60,6 +71,10 @@ class Index(Subscriber):
 def overrides(subscriber: type[Subscriber], *hooks: str) -> bool:
     """Whether it has any of these hooks of its own, so that the others cost no call."""
     return any(sum(hook in vars(base) for base in subscriber.__mro__) > 1 for hook in hooks)
+
+
+def follows_changes(subscriber: type[Subscriber]) -> bool:
+    return overrides(subscriber, *CHANGE_HOOKS)
 
 
 def with_indexes(subscribers: Iterable[type[Subscriber]]) -> Iterator[type[Subscriber]]:

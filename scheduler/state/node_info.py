@@ -1,5 +1,6 @@
 """Pods that take room on a node, and each node's exact accounts of them."""
 
+from itertools import count
 from typing import TYPE_CHECKING
 
 from scheduler.containers.counting import bump_all
@@ -8,11 +9,13 @@ from scheduler.model import Node, Pod
 if TYPE_CHECKING:
     from scheduler.state.holds import Hold
 
+serials = count()
+
 
 class PodInfo:
     """A pod that is bound to the node, has it reserved, or has a hold there."""
 
-    __slots__ = ("evicted", "hold", "indexed", "node_name", "pod")
+    __slots__ = ("evicted", "hold", "indexed", "node_name", "pod", "serial")
 
     def __init__(
         self, pod: Pod, node_name: str, evicted: bool = False, hold: "Hold | None" = None
@@ -22,6 +25,7 @@ class PodInfo:
         self.node_name = node_name
         self.evicted = evicted
         self.hold = hold
+        self.serial = next(serials)  # a trial that takes it away puts it back in this order
 
     @property
     def is_leaving(self) -> bool:
@@ -37,32 +41,44 @@ class NodeInfo:
     """Outlives its node while pods still name it. Python's integers cannot overflow."""
 
     __slots__ = (
+        "_is_shuffled",
+        "_pods",
         "by_priority",
         "held",
         "index",
         "leaving",
         "node",
         "non_zero_requested",
-        "pods",
         "requested",
     )
 
     def __init__(self, index: int) -> None:
         self.index = index
         self.node: Node | None = None
-        self.pods: dict[str, PodInfo] = {}  # by UID
+        self._pods: dict[str, PodInfo] = {}
+        self._is_shuffled = False
         self.requested: dict[str, int] = {}
         self.non_zero_requested: dict[str, int] = {}  # as scores count it
         self.by_priority: dict[int, dict[str, int]] = {}  # requests that eviction could free
         self.held: dict[int, dict[str, int]] = {}  # those of holds, by priority
         self.leaving = 0
 
+    @property
+    def pods(self) -> dict[str, PodInfo]:
+        """By UID, in the order of their arrival."""
+        if self._is_shuffled:
+            self._pods = dict(sorted(self._pods.items(), key=lambda each: each[1].serial))
+            self._is_shuffled = False
+        return self._pods
+
     def count(self, info: PodInfo, sign: int) -> None:
-        shape = info.pod.shape
+        shape, pods = info.pod.shape, self._pods
         if sign > 0:
-            self.pods[info.pod.uid] = info
+            if pods and info.serial < next(reversed(pods.values())).serial:
+                self._is_shuffled = True
+            pods[info.pod.uid] = info
         else:
-            del self.pods[info.pod.uid]
+            del pods[info.pod.uid]
         bump_all(self.requested, shape.requests, sign)
         bump_all(self.non_zero_requested, shape.non_zero_requests, sign)
         if info.hold:

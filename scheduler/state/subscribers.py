@@ -1,55 +1,89 @@
-"""Telling plugins and indexes of changes. One that fails does not stop the others."""
+"""Telling plugins and indexes of changes. One that fails does not stop the others.
 
-import logging
+It is not trusted again until the pod or object that it failed on has changed or gone. If it fails
+on the going of one that it had taken in, it keeps an answer that nothing will ever correct.
+"""
+
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from scheduler.model import Kind, Pod
-from scheduler.state.index import Subscriber, overrides
+from scheduler.model import Kind, Object, Pod
+from scheduler.state.faults import Faults
+from scheduler.state.guard import Guard, PluginError
+from scheduler.state.index import CHANGE_HOOKS, Subscriber, overrides
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from scheduler.state.holds import Hold
 
 Hooks = list[Callable[..., Any]]
+Errors = dict[Subscriber, PluginError]
 
 
 class Subscribers:
-    def __init__(self) -> None:
-        self.pod_added: Hooks = []
-        self.pod_removed: Hooks = []
-        self.hold_added: Hooks = []
-        self.hold_removed: Hooks = []
-        self.evicting: Hooks = []
-        self.own_holds: Hooks = []
-        self.object_changed: dict[Kind, Hooks] = defaultdict(list)
-        self.object_seen: dict[Kind, Hooks] = defaultdict(list)
+    def __init__(self, guard: Guard, faults: Faults) -> None:
+        self._guard, self._faults = guard, faults
+        self._hooks: dict[str, Hooks] = {name: [] for name in (*CHANGE_HOOKS, "own_holds")}
+        self._by_kind: dict[tuple[str, Kind], Hooks] = defaultdict(list)
 
     def add(self, subscriber: Subscriber) -> None:
         declared = type(subscriber)
-        for name, hooks in vars(self).items():
+        self._faults.subscribers.append(subscriber)
+        for name, hooks in self._hooks.items():
             if overrides(declared, name):
-                by_kind = isinstance(hooks, dict)
-                for listed in [hooks[kind] for kind in declared.watches] if by_kind else [hooks]:
-                    listed.append(getattr(subscriber, name))
+                hooks.append(hook := getattr(subscriber, name))
+                for kind in declared.watches:
+                    self._by_kind[name, kind].append(hook)
+
+    def pod_added(self, pod: Pod, node_name: str, hold: "Hold | None") -> None:
+        if errors := self._guard.notify(self._hooks["pod_added"], pod, node_name):
+            self._failed(pod.uid, errors)
+        if hold and (errors := self._guard.notify(self._hooks["hold_added"], hold)):
+            self._failed(pod.uid, errors)
+
+    def pod_removed(self, pod: Pod, node_name: str, hold: "Hold | None") -> None:
+        errors = self._guard.notify(self._hooks["hold_removed"], hold) if hold else None
+        if more := self._guard.notify(self._hooks["pod_removed"], pod, node_name):
+            errors = (errors or {}) | more
+        if errors or pod.uid in self._faults.failures:
+            self._gone(pod.uid, errors or {})
+
+    def evicting(self, victim: Pod, rule: str | None) -> None:
+        if errors := self._guard.notify(self._hooks["evicting"], victim, rule):
+            self._failed(victim.uid, errors)
+
+    def object_event(self, name: str, kind: Kind, old: Object | None, new: Object | None) -> None:
+        """`name` is that of the hook."""
+        if not (hooks := self._by_kind.get((name, kind))):
+            return
+        errors = self._guard.notify(hooks, old, new)
+        if not (errors or self._faults.failures):
+            return
+        subject = name, kind, next(side.key for side in (new, old) if side)
+        before, errors = self._faults.failures.get(subject, {}), errors or {}
+        if new is None and (errors or before):
+            self._gone(subject, errors)
+        elif errors or before:
+            # It may have stumbled on the old version, which it never took in.
+            again = [getattr(each, name) for each in before if each in errors]
+            errors = {each: error for each, error in errors.items() if each not in before}
+            self._faults.record(subject, errors | (self._guard.notify(again, None, new) or {}))
 
     def keys_of_holds_for(self, pod: Pod) -> list[Hashable]:
         keys: list[Hashable] = [pod.uid]
-        for hook in self.own_holds:
-            try:
-                keys += hook(pod)
-            except Exception as error:
-                _log(hook, error)
+        for hook in self._hooks["own_holds"]:
+            keys += self._guard.call_or({}, hook, "own_holds", _keys, hook, pod)
         return keys
 
+    def _failed(self, subject: Hashable, errors: Errors) -> None:
+        self._faults.record(subject, self._faults.failures.get(subject, {}) | errors)
 
-def notify(hooks: Hooks, *args: object) -> None:
-    for hook in hooks:
-        try:
-            hook(*args)
-        except Exception as error:
-            _log(hook, error)
+    def _gone(self, subject: Hashable, errors: Errors) -> None:
+        before = self._faults.failures.get(subject, {})
+        self._faults.record(subject, {})
+        if lasting := {each: error for each, error in errors.items() if each not in before}:
+            self._failed(None, lasting)
 
 
-def _log(hook: Any, error: Exception) -> None:
-    name, cause = type(hook.__self__).__name__, f"{type(error).__name__}: {error}"
-    log.exception("plugin %s failed in %s: %s", name, hook.__name__, cause)
+def _keys(own_holds: Callable[[Pod], Any], pod: Pod) -> dict[Hashable, None]:
+    return dict.fromkeys(own_holds(pod))

@@ -3,18 +3,19 @@
 from collections.abc import Callable
 
 from scheduler.state.events import Event
+from scheduler.state.guard import Guard
 
 
 class Trial:
     """Changes made within it are undone on leaving, with their events, unless it is kept."""
 
-    __slots__ = ("_events", "_events_before", "_kept", "_log", "_open")
+    __slots__ = ("_events", "_events_before", "_guard", "_kept", "_log", "_open", "is_undoing")
 
-    def __init__(self, open_trials: list["Trial"], events: list[Event]) -> None:
-        self._open, self._events = open_trials, events
+    def __init__(self, open_trials: list["Trial"], events: list[Event], guard: Guard) -> None:
+        self._open, self._events, self._guard = open_trials, events, guard
         self._events_before = len(events)
         self._log: list[Callable[[], object]] = []
-        self._kept = False
+        self._kept = self.is_undoing = False
 
     def __enter__(self) -> "Trial":
         self._open.append(self)
@@ -37,8 +38,8 @@ class Trial:
         return len(self._log), len(self._events)
 
     def back_to(self, mark: tuple[int, int]) -> None:
-        steps = self._log[mark[0] :]
-        for undo in reversed(steps):
-            undo()
+        self.is_undoing = True
+        self._guard.notify(reversed(self._log[mark[0] :]))
+        self.is_undoing = False
         del self._log[mark[0] :]  # with whatever the undoing itself has logged
         del self._events[mark[1] :]

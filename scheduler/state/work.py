@@ -26,9 +26,9 @@ class WorkBudget:
         self.spent = 0  # ever
         self.limit: float = inf  # there is none between attempts
 
-    def spend(self, steps: int, on: str) -> None:
+    def spend(self, steps: int, on: str, may_end: bool = True) -> None:
         self.spent += steps
-        if self.spent > self.limit:
+        if self.spent > self.limit and may_end:
             self.limit = inf  # the attempt must still be able to clean up
             raise TooCostly(on)
 

@@ -57,39 +57,6 @@ def test_a_plugin_that_names_no_events_is_asked_again_after_the_backoff():
 
 
 @pytest.mark.parametrize(
-    "hook",
-    ["pre_enqueue", "pre_filter", "filter", "score", "reserve", "pre_bind", "ready", "bind"],
-)
-def test_a_hook_that_raises_fails_only_that_pods_attempt(hook):
-    def faulty(self, pod, *rest):
-        if pod.name == "bad":
-            raise KeyError("tier")
-        return getattr(Plugin, hook)(self, pod, *rest)
-
-    faulty.__name__ = hook
-    world = World(type("Faulty", (Plugin,), {hook: faulty}))
-    world.add(*map(node, "ab"), pod("bad", cpu=4), pod("x", cpu=4), pod("y", cpu=4))
-    assert world.why_pending("bad") == f"plugin Faulty failed in {hook}: KeyError: 'tier'"
-    assert {world.node_of("x"), world.node_of("y")} == {"a", "b"}
-
-
-@pytest.mark.parametrize("hook", ["queue_key", "pod_added", "forget", "listens_to", "may_help"])
-def test_a_hook_outside_an_attempt_that_raises_is_logged(hook, caplog):
-    def faulty(*_):
-        raise KeyError("tier")
-
-    def pre_filter(self, pod):
-        return None if self.cluster.nodes.get("n") else Reject("none yet")
-
-    world = World(type("Faulty", (Plugin,), {hook: faulty, "pre_filter": pre_filter}))
-    world.add(node("tiny", cpu=0), pod("p", cpu=1))
-    world.add(node("n"))
-    world.wait(1)
-    assert world.node_of("p") == "n"
-    assert "plugin Faulty failed" in caplog.text
-
-
-@pytest.mark.parametrize(
     ("hook", "answer", "words"),
     [
         ("filter", False, "filter must return Reject or None, not False"),

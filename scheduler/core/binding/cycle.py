@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
+import msgspec
+
 from scheduler.core.binding.recheck import misfits
 from scheduler.core.binding.reservations import Reservation, Reservations
 from scheduler.core.gang.membership import Group
@@ -14,9 +16,11 @@ from scheduler.core.queue.scheduling_queue import SchedulingQueue
 from scheduler.core.scheduling.placement import Placement
 from scheduler.framework.answers import Bind, Reject, Request
 from scheduler.framework.hooks import call, requests_of
-from scheduler.framework.plugin import Plugin, PluginError
+from scheduler.framework.plugin import Plugin
+from scheduler.model import Node, Pod
 from scheduler.state.cluster import Cluster
 from scheduler.state.events import NodeRemoved
+from scheduler.state.guard import PluginError
 from scheduler.state.holds import Hold
 
 SHOW_WAIT_AFTER = 1.0
@@ -41,6 +45,7 @@ class BindingCycle:
 
     def start(self, placements: Sequence[Placement]) -> None:
         """The placements of one decision, whose trial has been kept."""
+        self._cluster.work.close()  # what follows cannot be undone, so it must not stop half way
         made, decision = [], object()
         for placement in placements:
             queued = placement.queued
@@ -182,7 +187,7 @@ class BindingCycle:
             reservation.has_waited = True
             self._outbox.warn_if_overdue(queued)
             show = partial(self._outbox.show, queued, Status(nominated_node=name))
-            self._cluster.call_at(reservation, reservation.since + SHOW_WAIT_AFTER, show)
+            self._cluster.timers.set(reservation, reservation.since + SHOW_WAIT_AFTER, show)
         waits = [(since, plugin.patience) for plugin, since in reservation.unready_since.items()]
         if not waits:  # it waits for its writes, or for its group
             patiences = [plugin.patience for plugin in queued.profile.at["preBind"]]
@@ -226,8 +231,14 @@ class BindingCycle:
 def _bind_of(reservation: Reservation) -> Bind:
     pod, node = reservation.queued.pod, reservation.node
     for plugin in reservation.queued.profile.begin(pod)["bind"]:
-        if (bind := call(plugin, plugin.bind, pod, node)) is not None:
-            if not isinstance(bind, Bind) or (bind.pod.uid, bind.node_name) != (pod.uid, node.name):
-                raise PluginError(plugin, "bind", ValueError("it must bind this pod to this node"))
+        if bind := plugin.cluster.guard.call(plugin, "bind", _checked_bind, plugin, pod, node):
             return bind
     return Bind(pod, node.name)
+
+
+def _checked_bind(plugin: Plugin, pod: Pod, node: Node) -> Bind | None:
+    if (bind := plugin.bind(pod, node)) is None:
+        return None
+    if not isinstance(bind, Bind) or (bind.pod.uid, bind.node_name) != (pod.uid, node.name):
+        raise ValueError("it must bind this pod to this node")
+    return Bind(pod, node.name, msgspec.convert(dict(bind.annotations or {}), dict[str, str]))

@@ -4,8 +4,8 @@ from collections.abc import Container, Sequence
 
 from scheduler.core.binding.reservations import Reservation
 from scheduler.core.settings import RECHECK_FIT
-from scheduler.framework.plugin import PluginError
 from scheduler.state.cluster import Cluster
+from scheduler.state.guard import PluginError
 
 
 def misfits(

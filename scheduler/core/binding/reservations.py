@@ -1,8 +1,8 @@
 """The room that pods have, from the choice of a node until they are seen on it."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
 
@@ -12,11 +12,10 @@ from scheduler.core.lifecycle import PREPARING, QueuedPod
 from scheduler.core.scheduling.placement import Placement
 from scheduler.framework.answers import Bind, Request, Write
 from scheduler.framework.hooks import requests_of
-from scheduler.framework.plugin import Plugin, PluginError
+from scheduler.framework.plugin import Plugin
 from scheduler.model import Kind, Node
 from scheduler.state.cluster import Cluster
-
-log = logging.getLogger(__name__)
+from scheduler.state.guard import PluginError
 
 
 @dataclass(eq=False, slots=True)
@@ -103,10 +102,6 @@ class Reservations(dict[str, Reservation]):
     def _unreserve(self, reservation: Reservation) -> None:
         queued = reservation.queued
         for plugin in reversed(queued.profile.begin(queued.pod)["reserve"]):
-            try:
-                requests = requests_of(plugin, plugin.unreserve, queued.pod, reservation.node)
-            except PluginError as error:
-                log.exception("%s", error)
-            else:
-                if requests:
+            with suppress(PluginError):  # the guard has logged it, and the pod has lost its node
+                if requests := requests_of(plugin, plugin.unreserve, queued.pod, reservation.node):
                     self._writes.start(queued.pod, requests, reservation.decision)

@@ -71,6 +71,7 @@ class EvictionPlans:
 
     def nominate(self, queued: QueuedPod, hoped: Placement | None) -> str:
         """Sets or clears the pod's nomination and plan, and returns the node's name."""
+        self._cluster.work.close()  # the attempt has its answer, and must not stop half way
         pod, holds = queued.pod, self._cluster.holds
         for victim in queued.plan.victims if queued.plan else ():
             self._wanted_by.discard(victim.uid, queued)
@@ -110,8 +111,12 @@ class EvictionPlans:
         else:
             by_rule = f"on node {plan.node_name}, by Berth's rule {plan.rule}"
             told = [
-                (victim, "Evicted", f"Evicted to make room for pod {preemptor.key} {by_rule}"),
-                (preemptor, "MadeRoom", f"Evicted pod {victim.key} {by_rule}"),
+                (
+                    victim,
+                    "Evicted",
+                    f"Evicted to make room for pod {_name(preemptor, victim)} {by_rule}",
+                ),
+                (preemptor, "MadeRoom", f"Evicted pod {_name(victim, preemptor)} {by_rule}"),
             ]
         for pod, reason, note in told:
             about, scheduler = Reference.to(pod), preemptor.shape.scheduler
@@ -171,3 +176,8 @@ class EvictionPlans:
     def _end_plan(self, queued: QueuedPod, _: State) -> None:
         if queued.plan or self._cluster.holds:
             self.nominate(queued, None)
+
+
+def _name(pod: Pod, told: Pod) -> str:
+    """A tenant can read its events, and must not learn what other tenants call their pods."""
+    return pod.key if pod.namespace == told.namespace else pod.uid

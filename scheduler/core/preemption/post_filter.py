@@ -6,9 +6,11 @@ from dataclasses import replace
 from scheduler.core.lifecycle import QueuedPod
 from scheduler.framework.answers import Preemption, Request
 from scheduler.framework.hooks import checked_requests
-from scheduler.framework.plugin import PluginError
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.verdict import Verdict
+from scheduler.model import Pod
 from scheduler.state.cluster import Cluster
+from scheduler.state.holds import Hold
 
 
 def find_victims(
@@ -30,20 +32,30 @@ def find_victims(
         profile.pre_filter(queued.pod, [p for p in skipped if p in at["postFilter"]])
     for plugin in at["postFilter"]:
         with cluster.trial() as trial:
-            try:
-                answer = plugin.post_filter(queued.pod, verdict)
-                if not isinstance(answer, Preemption):
-                    if answer and (requests := checked_requests(answer)):
-                        on_requests(requests)
-                        return None
-                    continue
-                row = _remove_victims(cluster, answer)
-            except Exception as error:
-                raise PluginError(plugin, "post_filter", error) from error
-            if verdict.fits_on(row):
+            answer = cluster.guard.call(
+                plugin, "post_filter", _proposal, plugin, queued.pod, verdict
+            )
+            if isinstance(answer, list):
+                if answer:
+                    on_requests(answer)
+                    return None
+                continue
+            if verdict.fits_on(cluster.nodes.index(answer.node_name)):
                 trial.keep()
                 return answer
     return None
+
+
+def _proposal(plugin: Plugin, pod: Pod, verdict: Verdict) -> Preemption | list[Request]:
+    """A plan's victims are removed under the guard, since they may not be on any node."""
+    answer = plugin.post_filter(pod, verdict)
+    if not isinstance(answer, Preemption):
+        return checked_requests(answer)
+    if not all(isinstance(hold, Hold) for hold in answer.holds):
+        raise TypeError("holds must be a tuple of Hold")
+    answer = replace(answer, victims=tuple(answer.victims))
+    _remove_victims(plugin.cluster, answer)
+    return answer
 
 
 def _plan_under_way(cluster: Cluster, queued: QueuedPod, verdict: Verdict) -> Preemption | None:

@@ -8,7 +8,6 @@ from math import inf
 
 from scheduler.core.lifecycle import RESERVED, QueuedPod, State
 from scheduler.core.settings import Settings
-from scheduler.framework.hooks import call_or
 from scheduler.framework.plugin import Plugin
 from scheduler.state.index import overrides
 
@@ -72,7 +71,10 @@ class ActiveQueue:
 
     def _rank(self, queued: QueuedPod) -> tuple[float, ...]:
         pod, group = queued.pod, queued.group
-        keys = [call_or(inf, p, _key_of, p, queued) for p in queued.profile.at["queueSort"]]
+        keys = [
+            plugin.cluster.guard.call_or(inf, plugin, "queue_key", _key_of, plugin, queued)
+            for plugin in queued.profile.at["queueSort"]
+        ]
         # Profiles differ in their number of keys, and age must not be compared with a key.
         keys += [inf] * (self._keys - len(keys))
         first = (-pod.priority, not (group and group.is_half_bound), queued.timing.deadline)

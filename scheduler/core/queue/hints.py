@@ -7,20 +7,21 @@ from scheduler.core.lifecycle import QueuedPod
 from scheduler.framework.hooks import call_or
 from scheduler.framework.plugin import Plugin, Topic
 from scheduler.state.events import Event, ObjectChanged
+from scheduler.state.guard import Guard
 
 Listener = tuple[QueuedPod, Plugin | None]
+_ANY: list[Topic] = [Event]
 
 
 class QueueingHints:
-    def __init__(self) -> None:
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
         self._by_type: dict[type, MultiMap[Hashable, Listener]] = {}
 
     def add(self, queued: QueuedPod, plugin: Plugin) -> None:
-        def topics() -> list[Topic]:
-            return list(plugin.listens_to(queued.pod))
-
+        topics = self._guard.call_or(_ANY, plugin, "listens_to", _topics, plugin, queued)
         watched = [(ObjectChanged, kind) for kind in type(plugin).watches]
-        self.add_topics(queued, [*call_or(list[Topic]([Event]), plugin, topics), *watched], plugin)
+        self.add_topics(queued, [*topics, *watched], plugin)
 
     def add_topics(
         self, queued: QueuedPod, topics: Iterable[Topic], plugin: Plugin | None = None
@@ -44,9 +45,23 @@ class QueueingHints:
         found: list[Listener] = []
         for kind in type(event).__mro__ if self._by_type else ():
             if subjects := self._by_type.get(kind):
-                for subject in (None, *event.subjects()):
+                about = self._guard.call_or(None, event, "subjects", _subjects, event)
+                for subject in subjects if about is None else about:
                     found += subjects.get(subject, ())
         return found
+
+
+def _subjects(event: Event) -> dict[Hashable, None]:
+    return dict.fromkeys((None, *event.subjects()))
+
+
+def _topics(plugin: Plugin, queued: QueuedPod) -> list[Topic]:
+    topics = list(dict.fromkeys(plugin.listens_to(queued.pod)))
+    for topic in topics:
+        kind = topic[0] if isinstance(topic, tuple) and len(topic) == 2 else topic
+        if not (isinstance(kind, type) and issubclass(kind, Event)):
+            raise TypeError(f"a topic is a class of Event, or one with a subject, not {topic!r}")
+    return topics
 
 
 def helps(queued: QueuedPod, plugin: Plugin | None, event: Event) -> bool | None:

@@ -14,10 +14,11 @@ from scheduler.core.queue.hints import Listener, QueueingHints, helps
 from scheduler.core.queue.room import RoomWaiters
 from scheduler.core.settings import Settings
 from scheduler.framework.hooks import call
-from scheduler.framework.plugin import Plugin, PluginError, Topic
+from scheduler.framework.plugin import Plugin, Topic
 from scheduler.framework.verdict import Verdict
 from scheduler.state import events
 from scheduler.state.cluster import Cluster
+from scheduler.state.guard import PluginError
 
 SWEEP_AFTER = 300.0
 CROWD = 256
@@ -32,7 +33,7 @@ class SchedulingQueue:
         self._cluster, self._settings = cluster, settings
         self._lifecycle, self._outbox = lifecycle, outbox
         self.active = ActiveQueue(settings)
-        self.hints = QueueingHints()
+        self.hints = QueueingHints(cluster.guard)
         self._hand_off = HandOff()
         self._room = RoomWaiters(cluster.nodes, self._hand_off, self.activate)
         lifecycle.listen(self._moved)
@@ -175,7 +176,7 @@ class SchedulingQueue:
         self, event: events.Event, line: list[tuple[Listener, int]]
     ) -> Iterator[QueuedPod]:
         for (queued, plugin), failures in in_queue_order(line, lambda waiter: waiter[0][0]):
-            if event.is_used_up():
+            if self._cluster.guard.call_or(False, event, "is_used_up", event.is_used_up):
                 return
             has_not_seen_it = queued.state in _LISTENING and queued.failures == failures
             if has_not_seen_it and (at_once := helps(queued, plugin, event)) is not None:

@@ -14,13 +14,13 @@ from scheduler.core.lifecycle import RESERVED, Lifecycle, QueuedPod, State, Trig
 from scheduler.core.observer import ERROR, REFUSED, SCHEDULED, Observer
 from scheduler.core.outbox import Outbox
 from scheduler.core.preemption.plans import EvictionPlans
-from scheduler.core.queue.scheduling_queue import SchedulingQueue
+from scheduler.core.queue.scheduling_queue import SWEEP_AFTER, SchedulingQueue
 from scheduler.core.scheduling.extenders import ExtenderResults, Extenders
 from scheduler.core.scheduling.placement import best_row, reserve
-from scheduler.framework.plugin import PluginError
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Pod
 from scheduler.state.cluster import Cluster
+from scheduler.state.guard import PluginError
 from scheduler.state.holds import Hold
 from scheduler.state.work import TooCostly
 
@@ -137,6 +137,8 @@ class SchedulingCycle:
         polls = any(isinstance(plugin, Extenders) for plugin, _, _ in verdict.obstacles())
         if polls or queued.failures < verdict.turns_needed:
             self._queue.retry_by(queued, queued.backoff_ends)
+        elif verdict.retry_at < self._cluster.now + SWEEP_AFTER:
+            self._queue.retry_by(queued, max(verdict.retry_at, self._cluster.now + 0.01))
 
     def _holds_in_the_way(self, verdict: Verdict) -> list[Hold]:
         """The holds that name a rule, if the pod would fit without them."""

@@ -47,4 +47,8 @@ def reserve(cluster: Cluster, queued: QueuedPod, row: int) -> Placement:
     if not queued.is_prebound:
         cluster.holds.release(pod.uid)
         cluster.add_pod(PodInfo(pod, node.name))
+        if pod.uid in cluster.faults.failures:
+            # An index has failed on this pod. If the filters need that index they fail now, which
+            # is better than that the pod is bound and holds up the others.
+            profile.run_filters(pod, cluster.nodes.mask([row]), thorough=True)
     return Placement(queued, node, requests, tuple(cluster.recently_assumed))

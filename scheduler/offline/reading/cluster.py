@@ -7,7 +7,7 @@ from scheduler.kube.client import Client
 from scheduler.kube.connection import connect
 from scheduler.kube.listing import list_all
 from scheduler.model import BadObject, Kind
-from scheduler.model.kinds import collection_path, other_paths
+from scheduler.model.kinds import collection_path, may_be_missing, other_paths
 from scheduler.offline.reading.inventory import Inventory
 from scheduler.offline.reading.kinds import ONLY_IN_FILES
 
@@ -26,7 +26,7 @@ async def read_cluster(
                 if kind not in ONLY_IN_FILES:
                     await _read_kind(client, kind, inventory, progress)
             except UserError as error:
-                if not kind.optional:
+                if not may_be_missing(kind):
                     raise
                 inventory.pass_over(f"Every {kind.kind}", str(error))
     finally:
@@ -36,7 +36,7 @@ async def read_cluster(
 async def _read_kind(client: Client, kind: Kind, inventory: Inventory, progress: Progress) -> None:
     task = progress.add_task(f"Listing {kind.plural}", total=None)
     for path in (collection_path(kind), *other_paths(kind)):
-        async for raw in list_all(client, path, optional=kind.optional):
+        async for raw in list_all(client, path, optional=may_be_missing(kind)):
             try:
                 inventory.load(kind, raw)
             except BadObject as error:

@@ -37,12 +37,14 @@ _SNAPSHOTS = "snapshot.storage.k8s.io"
 class VolumeSnapshot(Resource, frozen=True):
     api_version = f"{_SNAPSHOTS}/v1"
     plural = "volumesnapshots"
+    optional = True
     fields = ("spec.source", "status.boundVolumeSnapshotContentName")
 
 
 class VolumeSnapshotContent(Resource, frozen=True):
     api_version = f"{_SNAPSHOTS}/v1"
     plural = "volumesnapshotcontents"
+    optional = True
     namespaced = False
     fields = ("spec.driver", "spec.source.volumeHandle")
 

@@ -26,6 +26,7 @@ class LonghornReplica(Replica, frozen=True):
     api_version = "longhorn.io/v1beta2"
     kind = "Replica"
     plural = "replicas"
+    optional = True
     fields = under("spec", "active evictionRequested failedAt healthyAt nodeID volumeName")
 
     def healthy_copies(self) -> list[tuple[Disk, str]]:

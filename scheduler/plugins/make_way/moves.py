@@ -33,14 +33,10 @@ class Moves(Index):
         until = self.cluster.now + self.args.keep_place_for
         return Hold(_key(victim.uid), victim, node_name, victim.priority, until, Rule.MAKE_WAY)
 
-    def may_evict(self, count: int) -> bool:
-        """If not yet, MayMakeWay will tell when."""
-        cluster, interval = self.cluster, 60 / self.args.make_way_per_minute
-        allowed_at = self._full_at - (self.args.make_way_burst - count) * interval
-        if allowed_at <= cluster.now:
-            return True
-        cluster.call_at((self, count), allowed_at, lambda: cluster.emit(MayMakeWay()))
-        return False
+    def allowed_at(self, count: int) -> float:
+        """When so many more may be evicted."""
+        interval = 60 / self.args.make_way_per_minute
+        return self._full_at - (self.args.make_way_burst - count) * interval
 
     def was_refused(self, pod: Pod) -> bool:
         """Of a pod that is not leaving."""

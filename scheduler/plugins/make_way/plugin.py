@@ -55,7 +55,10 @@ class MakeWay(Plugin):
             return None
         verdict.waiting_plugins.append(self)
         way = self._best_way(pod, verdict, verdict.second_look(verdict.among))
-        if way is None or not self._moves.may_evict(len(way.moves)):
+        if way is None:
+            return None
+        if (allowed_at := self._moves.allowed_at(len(way.moves))) > self.cluster.now:
+            verdict.retry_at = min(verdict.retry_at, allowed_at)
             return None
         victims = (*way.leaving, *(victim for victim, _ in way.moves))
         holds = tuple(self._moves.hold_for(victim, name) for victim, name in way.moves if name)
