@@ -10,7 +10,8 @@ from scheduler.federation.followers import Followers
 from scheduler.federation.hub import Hub
 from scheduler.federation.rules import keys
 from scheduler.federation.rules.objects import Key, Manifest, key_of, type_of, version_of
-from scheduler.federation.rules.retain import as_managed, essence, is_managed, released, replacement
+from scheduler.federation.rules.ownership import marked, may_withdraw, outlives_its_work, released
+from scheduler.federation.rules.retain import essence, replacement
 from scheduler.federation.server import Collection, NotFound
 from scheduler.kube.connection import Connection
 
@@ -37,7 +38,7 @@ class Member:
 
     async def apply(self, work: Key, ordinal: int, manifest: Manifest) -> tuple[Manifest, bool]:
         """The object as it now is, and whether we changed it."""
-        manifest = as_managed(manifest)
+        manifest = marked(manifest, work)
         collection, key, observed = await self._read(work, manifest)
         if observed is None:
             result = await self._server.create(collection, manifest)
@@ -60,8 +61,8 @@ class Member:
             collection, _, observed = await self._read(work, manifest)
         except NotFound:  # the member has no such kind, so no such object
             return
-        if observed and is_managed(observed):
-            if preserve:
+        if observed and may_withdraw(marked(manifest, work), observed):
+            if preserve or outlives_its_work(manifest):
                 await self._server.replace(collection, released(observed))
             else:
                 await self._server.delete(collection, observed)

@@ -8,6 +8,7 @@ from scheduler.demo.hub import binding, cluster, deployment, join, policy
 from scheduler.federation.rules import keys
 from scheduler.federation.rules.objects import condition_of, dig
 from scheduler.sandbox import free_port
+from scheduler.testing import claim
 from tests.federation.support import (
     config_map,
     fully_applied,
@@ -15,6 +16,7 @@ from tests.federation.support import (
     namespace,
     plaintext,
     said,
+    shipped,
     work_of,
 )
 from tests.support import stays, wait_for
@@ -83,6 +85,29 @@ def test_the_members_own_object_is_neither_replaced_nor_deleted(api, far, federa
     api.delete("ResourceBinding", "taken")
     wait_for(lambda: not api.items("Work"))
     assert far.get("ConfigMap", "taken") == theirs
+
+
+def test_a_claim_survives_a_mistyped_cluster_and_goes_only_when_asked(api, far, federate):
+    federate()
+    data = claim("data") | {"apiVersion": "v1"}
+    api.create(data, binding(data, "live"))
+    uid = wait_for(lambda: far.find("PersistentVolumeClaim", "data"))["metadata"]["uid"]
+
+    api.patch("ResourceBinding", "data", {"spec": {"clusters": [{"name": "lvie"}]}})
+    wait_for(lambda: not api.items("Work") and not fully_applied(api, "data"))
+    api.patch("ResourceBinding", "data", {"spec": {"clusters": [{"name": "live"}]}})
+    wait_for(lambda: fully_applied(api, "data"))
+    metadata = far.get("PersistentVolumeClaim", "data")["metadata"]
+    assert metadata["uid"] == uid and "deletionTimestamp" not in metadata
+    assert keys.LEFT_BY not in metadata["annotations"]
+
+    asked = {keys.DELETE_IN_MEMBERS: "true"}
+    api.patch("PersistentVolumeClaim", "data", {"metadata": {"annotations": asked}})
+    wait_for(lambda: asked.items() <= shipped(api, data, "live")["metadata"]["annotations"].items())
+    api.delete("ResourceBinding", "data")
+    wait_for(lambda: not api.items("Work"))
+    left = far.find("PersistentVolumeClaim", "data")
+    assert not left or left["metadata"]["deletionTimestamp"]
 
 
 def test_a_suspended_work_changes_nothing_and_a_preserved_object_stays(api, far, federate):

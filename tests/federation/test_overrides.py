@@ -214,3 +214,21 @@ def test_cluster_policies_go_first_then_the_vaguest_then_by_name():
     assert [(it.key.name, succeeded) for it, succeeded in result.rules][-1] == ("a-name", True)
     applied = json.loads(result.annotations[keys.APPLIED_OVERRIDES])
     assert [it["policyName"] for it in applied] == ["a-label", "a-name", "b-kind", "c-all"]
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("/metadata/namespace", "other"),
+        ("/metadata/name", "other"),
+        ("/kind", "Secret"),
+        ("/apiVersion", "example.com/v1"),
+    ],
+)
+def test_only_a_cluster_policy_makes_another_object_of_the_copy(path, value):
+    def failure(namespace):
+        made = Policy.of(policy("move", namespace, overriders=plaintext("replace", path, value)))
+        return override(config_map("c"), cluster("a"), {namespace or "": {"move": made}}).failure
+
+    assert "only a ClusterOverridePolicy may" in failure("default")
+    assert not failure(None)

@@ -12,10 +12,12 @@ from scheduler.federation.rules import keys
 from scheduler.federation.rules.aggregate import aggregate
 from scheduler.federation.rules.binding import Owner, spec_of
 from scheduler.federation.rules.health import manifest_status
-from scheduler.federation.rules.objects import Failure, Key
+from scheduler.federation.rules.objects import Failure, Key, clone
+from scheduler.federation.rules.ownership import may_withdraw
 from scheduler.federation.rules.policies import Overridden
 from scheduler.federation.rules.prune import prune
 from scheduler.federation.rules.replicas import apportion, fnv1a
+from scheduler.federation.rules.retain import replacement
 from scheduler.federation.rules.works import build_work, copies, manifests_of, work_key
 from tests.federation.support import config_map
 
@@ -189,3 +191,57 @@ def test_the_status_sums_up_the_works_and_moves_its_time_only_with_the_verdict()
     works[0]["status"] = {"conditions": [applied]}
     assert verdict("3", works) == ("True", "3")
     assert verdict("4", works[:1]) == ("False", "4")
+
+
+def test_duplicated_gives_all_replicas_to_a_member_without_a_number():
+    members = [{"name": "a"}, {"name": "b", "replicas": 1}, {"name": "c", "replicas": 0}]
+    placement = {"replicaScheduling": {"replicaSchedulingType": "Duplicated"}}
+    made = specs(deployment("web"), replicas=3, clusters=members, placement=placement)
+    assert [spec["replicas"] for spec in made] == [3, 1, 0]
+
+
+@pytest.mark.parametrize("kind", ["PersistentVolumeClaim", "PersistentVolume", "Namespace"])
+def test_a_work_preserves_what_holds_data_unless_the_template_says_otherwise(kind):
+    template = config_map("data") | {"kind": kind}
+    assert work_for(template)["spec"]["preserveResourcesOnDeletion"]
+    template["metadata"]["annotations"] = {keys.DELETE_IN_MEMBERS: "true"}
+    assert not work_for(template)["spec"]["preserveResourcesOnDeletion"]
+    assert not work_for(config_map("data"))["spec"]["preserveResourcesOnDeletion"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "if_the_author_wrote_it"),
+    [
+        ("PersistentVolumeClaim", {"volumeName": "v"}, {"volumeName": "v"}),
+        ("PersistentVolume", {"claimRef": {"name": "c", "uid": "u"}}, {"claimRef": {"name": "c"}}),
+    ],
+)
+def test_a_binding_made_on_the_hub_does_not_travel(kind, spec, if_the_author_wrote_it):
+    def pruned(annotations):
+        metadata = {"name": "x", "annotations": annotations}
+        prune(manifest := clone({"kind": kind, "metadata": metadata, "spec": spec}))
+        return manifest["spec"], manifest["metadata"]["annotations"]
+
+    assert pruned({"pv.kubernetes.io/bound-by-controller": "yes"}) == ({}, {})
+    assert pruned({}) == (if_the_author_wrote_it, {})
+
+
+def test_an_object_is_replaced_and_withdrawn_only_by_its_own_work():
+    def shipped(cluster="a", uid="template-1", binding_id="id-1", work_id="work-1", **spec):
+        template = config_map("settings")
+        template["metadata"]["uid"] = uid
+        work = work_for(template, cluster, owner=Owner(OWNER.key, binding_id), **spec)
+        (manifest,) = manifests_of(work)
+        manifest["metadata"]["labels"][keys.WORK_ID] = work_id
+        return manifest
+
+    observed = shipped()
+    for ours in (shipped(uid="made-again"), shipped(binding_id="id-2", work_id="work-2")):
+        assert replacement(ours, observed) == ours and may_withdraw(ours, observed)
+    another_hub = {"uid": "template-2", "binding_id": "id-2", "work_id": "work-2"}
+    for other, owner in (({"cluster": "b"}, "the Work karmada-es-a/"), (another_hub, "a Work of")):
+        with pytest.raises(Failure, match=f"belongs to {owner}"):
+            replacement(shipped(**other), observed)
+        assert not may_withdraw(shipped(**other), observed)
+        forced = shipped(**other, conflictResolution="Overwrite")
+        assert replacement(forced, observed) == forced

@@ -23,7 +23,7 @@ class Resource(Wire):
 
 class Target(Wire):
     name: str
-    replicas: int = 0
+    replicas: int | None = None
 
 
 class Dependant(Wire):
@@ -88,18 +88,21 @@ class Spec(Wire):
     @property
     def division(self) -> ReplicaScheduling | None:
         """How the replicas are divided; None if there are none or each cluster has them all."""
-        scheduling = self.placement.replica_scheduling if self.placement else None
-        divided = scheduling is not None and scheduling.replica_scheduling_type == "Divided"
-        return scheduling if divided and self.replicas > 0 else None
+        return self._scheduling("Divided") if self.replicas > 0 else None
 
     @property
     def targets(self) -> dict[str, int]:
         """The clusters that get a Work, with the replicas written for each."""
+        unwritten = self.replicas if self._scheduling("Duplicated") else 0
         targets: dict[str, int] = {}
         for clusters in (self.clusters, *(each.clusters for each in self.required_by)):
-            for target in clusters:
-                targets.setdefault(target.name, target.replicas)
+            for it in clusters:
+                targets.setdefault(it.name, unwritten if it.replicas is None else it.replicas)
         return targets
+
+    def _scheduling(self, of_type: str) -> ReplicaScheduling | None:
+        scheduling = self.placement.replica_scheduling if self.placement else None
+        return scheduling if scheduling and scheduling.replica_scheduling_type == of_type else None
 
     @property
     def held(self) -> set[str]:

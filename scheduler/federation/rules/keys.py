@@ -1,4 +1,4 @@
-"""Karmada's labels, annotations and finalizers."""
+"""Karmada's labels, annotations and finalizers, and two annotations of Berth's."""
 
 from typing import NamedTuple
 
@@ -18,6 +18,9 @@ MANAGED_ANNOTATIONS = "resourcetemplate.karmada.io/managed-annotations"
 RETAIN_REPLICAS = "resourcetemplate.karmada.io/retain-replicas"
 APPLIED_OVERRIDES = "policy.karmada.io/applied-overrides"
 APPLIED_CLUSTER_OVERRIDES = "policy.karmada.io/applied-cluster-overrides"
+
+DELETE_IN_MEMBERS = "berth.scheduler/delete-in-members"
+LEFT_BY = "berth.scheduler/left-by-template"
 
 
 class BindingKind(NamedTuple):

@@ -93,7 +93,14 @@ def _play_round(
             if rule.target_cluster and not rule.target_cluster.matches(cluster):
                 continue
             try:
+                before = _identity(result.manifest)
                 result.manifest = apply_overriders(result.manifest, rule.overriders)
+                # Its author has rights in one namespace, and Berth has them in the whole member.
+                if policy.key.namespace and _identity(result.manifest) != before:
+                    raise Failure(
+                        "only a ClusterOverridePolicy may change an object's namespace, name, "
+                        "kind or API group"
+                    )
             except Failure as failure:
                 result.rules.append((policy, False))
                 result.failure = f"{policy}: {failure}"
@@ -103,3 +110,7 @@ def _play_round(
     if applied:
         applied.sort(key=lambda entry: entry["policyName"])
         result.annotations[annotation] = msgspec.json.encode(applied).decode()
+
+
+def _identity(manifest: Manifest) -> tuple[str, str, Key]:
+    return manifest["apiVersion"].rpartition("/")[0], manifest["kind"], key_of(manifest)

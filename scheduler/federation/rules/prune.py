@@ -18,6 +18,14 @@ _SERVER_METADATA = (
 )
 _JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _JOB_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
+_BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+_OF_A_CLAIMS_BINDING = (
+    _BOUND_BY_CONTROLLER,
+    "pv.kubernetes.io/bind-completed",
+    "volume.beta.kubernetes.io/storage-provisioner",
+    "volume.kubernetes.io/selected-node",
+    "volume.kubernetes.io/storage-provisioner",
+)
 
 
 def prune(manifest: Manifest) -> None:
@@ -37,7 +45,15 @@ def prune(manifest: Manifest) -> None:
         case "Service" if dig(spec, "clusterIP") != "None":
             drop(spec, "clusterIP", "clusterIPs")
         case "PersistentVolumeClaim":
-            drop(annotations, "volume.kubernetes.io/selected-node")
+            if dig(annotations, _BOUND_BY_CONTROLLER):  # or else its author chose the volume
+                drop(spec, "volumeName")
+            drop(annotations, *_OF_A_CLAIMS_BINDING)
+        case "PersistentVolume":
+            if dig(annotations, _BOUND_BY_CONTROLLER):
+                drop(spec, "claimRef")
+            # With the UID of the hub's claim, the member would find it released and reclaim it.
+            drop(dig(spec, "claimRef"), "uid", "resourceVersion")
+            drop(annotations, _BOUND_BY_CONTROLLER)
         case "ServiceAccount" if secrets := mappings_in(manifest.get("secrets")):
             token = f"{key_of(manifest).name}-token-"
             manifest["secrets"] = [

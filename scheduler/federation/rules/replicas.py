@@ -54,7 +54,7 @@ def replicas_by_cluster(
         or division is None
         or division.replica_division_preference not in ("", "Weighted")
         or (preference and preference.dynamic_weight)
-        or any(target.replicas > 0 for target in spec.clusters)
+        or any((target.replicas or 0) > 0 for target in spec.clusters)
     ):
         return spec.targets
 

@@ -4,30 +4,19 @@ from typing import Any
 
 from scheduler.federation.rules import keys
 from scheduler.federation.rules.objects import (
-    Failure,
     Manifest,
     annotations_of,
     clone,
     dig,
     drop,
-    key_of,
     labels_of,
     mappings_in,
     type_of,
 )
+from scheduler.federation.rules.ownership import require_replaceable
 from scheduler.federation.rules.prune import TOKEN_SECRET
 
 _BOOKKEEPING = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
-
-
-def is_managed(observed: Manifest) -> bool:
-    return labels_of(observed).get(keys.MANAGED) == "true"
-
-
-def as_managed(manifest: Manifest) -> Manifest:
-    """A Work that was written by hand lacks the label by which we know our objects again."""
-    labels = labels_of(manifest) | {keys.MANAGED: "true"}
-    return manifest | {"metadata": manifest["metadata"] | {"labels": labels}}
 
 
 def essence(manifest: Manifest) -> Manifest:
@@ -36,22 +25,9 @@ def essence(manifest: Manifest) -> Manifest:
     return {it: value for it, value in manifest.items() if it != "status"} | {"metadata": metadata}
 
 
-def released(observed: Manifest) -> Manifest:
-    """The object as it is left in the member when it outlives its Work."""
-    result = clone(observed)
-    for field in ("labels", "annotations"):
-        drop(result["metadata"].get(field), *keys.MARKS)
-    return result
-
-
 def replacement(manifest: Manifest, observed: Manifest) -> Manifest:
     """What to write over the member's object. Fails if that object is not ours to replace."""
-    overwrite = annotations_of(manifest).get(keys.CONFLICT_RESOLUTION) == "overwrite"
-    if not overwrite and not is_managed(observed):
-        raise Failure(
-            f"{manifest['kind']} {key_of(manifest)} already exists in the member and is not "
-            "managed from the hub; conflictResolution: Overwrite on the binding takes it over"
-        )
+    require_replaceable(manifest, observed)
     result = clone(manifest)
     for field in ("resourceVersion", "finalizers", "ownerReferences"):
         _mirror(result["metadata"], observed["metadata"], field)
@@ -59,7 +35,7 @@ def replacement(manifest: Manifest, observed: Manifest) -> Manifest:
         ("labels", keys.MANAGED_LABELS),
         ("annotations", keys.MANAGED_ANNOTATIONS),
     ):
-        from_hub = annotations_of(observed).get(record, "").split(",")
+        from_hub = {*annotations_of(observed).get(record, "").split(","), keys.LEFT_BY}
         present = observed["metadata"].get(field) or {}
         local = {key: value for key, value in present.items() if key not in from_hub}
         if merged := local | (result["metadata"].get(field) or {}):

@@ -16,6 +16,7 @@ from scheduler.federation.rules.objects import (
     key_of,
     labels_of,
 )
+from scheduler.federation.rules.ownership import outlives_its_work
 from scheduler.federation.rules.policies import Overridden, Policies, override
 from scheduler.federation.rules.prune import prune
 from scheduler.federation.rules.replicas import fnv1a, replicas_by_cluster, revisions
@@ -101,6 +102,8 @@ def build_work(
     if owner.key.namespace:
         annotations[owner.kind.namespace_annotation] = owner.key.namespace
     suspended = spec.suspension is not None and spec.suspension.covers(cluster_of(key))
+    # Said in the Work, since in a pull-mode member it is Karmada's agent that deletes.
+    preserve = spec.preserve_resources_on_deletion or outlives_its_work(copy.manifest)
     return {
         **work,
         "metadata": {
@@ -111,7 +114,7 @@ def build_work(
         },
         "spec": {
             "workload": {"manifests": [_shipped(copy.manifest, key, labels, annotations)]},
-            "preserveResourcesOnDeletion": spec.preserve_resources_on_deletion,
+            "preserveResourcesOnDeletion": preserve,
             "suspendDispatching": suspended,
         },
     }
