@@ -1,5 +1,20 @@
 # Rendered from charts/berth by `make deploy`. Change the chart, not this file.
 ---
+# Source: berth/templates/priority-class.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "berth"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+description: Keeps Berth from being preempted by the pods that it places.
+# The highest that a class other than Kubernetes' own two may have.
+value: 1000000000
+# Any pod may name a class, so this one must not let a tenant evict the others.
+preemptionPolicy: Never
+
+---
 # Source: berth/templates/disruption-budget.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -234,6 +249,7 @@ spec:
       # Berth cannot place its own first pod.
       schedulerName: default-scheduler
       serviceAccountName: "berth"
+      priorityClassName: "berth"
       topologySpreadConstraints:
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1

@@ -33,6 +33,7 @@ resources:
   requests:
     cpu: 250m
     memory: 256Mi
+# A class of yours. Default: the chart makes one that no tenant's pod outranks.
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

@@ -100,6 +100,19 @@ def pod_templates(objects):
     return [objects[f"Deployment/{it}"]["spec"]["template"] for it in ("berth", "berth-federation")]
 
 
+def test_every_deployment_has_a_priority_that_no_tenant_outranks_or_gains_by():
+    def classes(objects):
+        deployments = [it for it in objects.values() if it["kind"] == "Deployment"]
+        return {it["spec"]["template"]["spec"]["priorityClassName"] for it in deployments}
+
+    objects = render(**EVERY_PART)
+    made = objects["PriorityClass/berth"]
+    assert classes(objects) == {"berth"}
+    assert (made["value"], made["preemptionPolicy"]) == (1_000_000_000, "Never")
+    objects = render(**EVERY_PART, priorityClassName="ours")
+    assert classes(objects) == {"ours"} and "PriorityClass/berth" not in objects
+
+
 def test_common_labels_are_on_everything_and_in_no_selector():
     labels = {"team": "storage", "app.kubernetes.io/name": "other"}
     plain, labelled = render(**EVERY_PART), render(**EVERY_PART, commonLabels=labels)

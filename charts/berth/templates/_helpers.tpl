@@ -49,6 +49,10 @@ So the templates do without them, and the two security contexts are given here a
 {{- .Values.securityContext | default $default | toYaml -}}
 {{- end }}
 
+{{- define "berth.priorityClass" -}}
+{{- .Values.priorityClassName | default (include "berth.name" .) | quote -}}
+{{- end }}
+
 {{- define "berth.account" -}}
 {{- (.Values.serviceAccount).existing | default (include "berth.name" .) | quote -}}
 {{- end }}

@@ -28,7 +28,8 @@ spec:
       # Berth cannot place its own first pod.
       schedulerName: default-scheduler
       serviceAccountName: {{ include "berth.account" . }}
-      {{- range $field := list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      priorityClassName: {{ include "berth.priorityClass" . }}
+      {{- range $field := list "affinity" "imagePullSecrets" "nodeSelector" "tolerations" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}

@@ -95,7 +95,8 @@ spec:
       labels: {{- merge (fromYaml $labels) .Values.podLabels | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $account }}
-      {{- with pick .Values "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      priorityClassName: {{ include "berth.priorityClass" . }}
+      {{- with pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
       {{- toYaml . | nindent 6 }}
       {{- end }}
       securityContext: {{- include "berth.podSecurityContext" . | nindent 8 }}
