@@ -4,7 +4,7 @@ import argparse
 import gc
 import json
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -13,9 +13,11 @@ from rich.progress import Progress
 
 from scheduler.cli.deciding import add_decision_flags, setup_of
 from scheduler.cli.flags import add_connection_flags
+from scheduler.cli.saving import Output
 from scheduler.core.settings import Settings
-from scheduler.errors import UserError, printable
+from scheduler.errors import printable
 from scheduler.model import Node, Pod
+from scheduler.offline.output.markup import PAGE_START
 from scheduler.offline.reading import Inventory, Sources, load
 
 Answer = TypeVar("Answer")
@@ -116,12 +118,8 @@ def answer_with(
         print_table(answer, Console(width=width, highlight=False))
 
 
-def save(chunks: Iterable[bytes], path: str) -> None:
-    try:
-        with open(path, "wb") as file:
-            file.writelines(chunks)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None
+def page_file(args: argparse.Namespace) -> Output | None:
+    return Output(args.html, "page", (PAGE_START.encode(),), args.filename) if args.html else None
 
 
 def sources_of(args: argparse.Namespace) -> Sources:

@@ -7,8 +7,8 @@ from scheduler.cli.asking import (
     add_strict_flag,
     answer_with,
     exit_status,
+    page_file,
     read_question,
-    save,
 )
 from scheduler.errors import UserError
 from scheduler.offline.audit import audit
@@ -41,12 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not (checks := set(args.check or CHECKS) - set(args.skip)):
         raise UserError("no check is left to run")
+    page = page_file(args)
     with progress_display() as progress:
         inventory, settings = read_question(args, progress)
         answer, subject = audit(checks, args.namespace, inventory, settings, progress)
-        if args.html:
+        if page:
             progress.add_task("Drawing", total=None)
-            save([render_audit(answer, subject.cluster).encode()], args.html)
+            page.write([render_audit(answer, subject.cluster).encode()])
     answer_with(answer, print_audit, inventory.notes, args)
     return exit_status(not answer.errors, inventory, args)
 

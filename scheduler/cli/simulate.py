@@ -7,8 +7,8 @@ from scheduler.cli.asking import (
     add_strict_flag,
     answer_with,
     exit_status,
+    page_file,
     read_question,
-    save,
 )
 from scheduler.offline.more_nodes import simulate_with_more_nodes
 from scheduler.offline.output.forecast import print_forecast
@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    page = page_file(args)
     with progress_display() as progress:
         inventory, settings = read_question(args, progress)
         scenario = Scenario(args.lose_zone, args.lose_node, args.drain, args.restart)
@@ -52,8 +53,8 @@ def run(args: argparse.Namespace) -> int:
             forecast, simulation = simulate_with_more_nodes(args.add_nodes_like, *question)
         else:
             forecast, simulation = simulate(*question)
-        if args.html:
+        if page:
             progress.add_task("Drawing", total=None)
-            save([render_page(forecast, simulation).encode()], args.html)
+            page.write([render_page(forecast, simulation).encode()])
     answer_with(forecast, print_forecast, forecast.notes, args)
     return exit_status(not forecast.failures, simulation.inventory, args)

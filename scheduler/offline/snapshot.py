@@ -19,7 +19,7 @@ from scheduler.model.wire import under
 from scheduler.model.workloads import ReplicaSet
 from scheduler.offline.reading.inventory import Inventory
 from scheduler.offline.reading.kinds import ONLY_IN_FILES, WORKLOAD_KINDS
-from scheduler.offline.reading.snapshots import FORMAT, Header, kept_annotations
+from scheduler.offline.reading.snapshots import FORMAT, START, Header, kept_annotations
 from scheduler.offline.reading.workloads.templates import (
     DIGEST,
     TEMPLATE_FIELDS,
@@ -49,7 +49,7 @@ def snapshot_chunks(
     annotations = kept_annotations(settings)
     names = [qualified(kind.api_version, kind.kind) for kind in kinds]
     header = Header(FORMAT, names, annotations, inventory.unjudged)
-    yield b'{"apiVersion":"v1","kind":"List","berth":%b,"items":[' % msgspec.json.encode(header)
+    yield b'%b%b,"items":[' % (START, msgspec.json.encode(header))
     items = [item for kind in kinds for item in inventory.all(kind)]
     for index, item in enumerate(progress.track(items, description="Saving")):
         reduced = _reduced(inventory.manifest(item), type(item), kept[type(item)], annotations)

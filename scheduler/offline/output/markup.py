@@ -13,6 +13,7 @@ _HEAD = (
     """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; """
     """style-src 'unsafe-inline'">"""
 )
+PAGE_START = f'<!doctype html>\n<html lang="en"><head>{_HEAD}'
 _MOST_NOTES = 20
 
 
@@ -43,8 +44,7 @@ def chips(listed: Iterable[Chip]) -> Html:
 
 def page(title: str, *body: str) -> str:
     style = tag("style", Html((files(__package__) / "page.css").read_text()))
-    head = tag("head", Html(_HEAD), tag("title", title), style)
-    return f"<!doctype html>\n{tag('html', head, tag('body', *body), lang='en')}\n"
+    return f"{PAGE_START}{tag('title', title)}{style}</head>{tag('body', *body)}</html>\n"
 
 
 def notes(lines: Sequence[str]) -> list[Html]:

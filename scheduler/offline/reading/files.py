@@ -114,16 +114,20 @@ def _contents(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
                     raise UserError("standard input is closed")
                 yield "standard input", _read(sys.stdin.buffer, "standard input")
                 continue
-            for path in _files_in(Path(given)) if os.path.isdir(given) else [given]:
+            for path in files_in(given):
                 with open(path, "rb") as file:
-                    yield str(path), _read(file, str(path))
+                    yield path, _read(file, path)
         except OSError as error:
             raise UserError(f"cannot read {error.filename or given}: {error.strerror}") from None
 
 
-def _files_in(folder: Path) -> list[Path]:
+def files_in(given: str) -> list[str]:
+    """The file itself, or those that are read in a folder."""
+    if not os.path.isdir(given):
+        return [given]
+    folder = Path(given)
     found = [
-        path
+        str(path)
         for path in sorted(folder.rglob("*"))
         if path.suffix.lower() in SUFFIXES
         and path.is_file()

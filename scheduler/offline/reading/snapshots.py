@@ -17,6 +17,8 @@ FORMAT = 2
 # The first format has no header, and is known by its first bytes.
 _FIRST_FORMAT = b'{"apiVersion":"v1","kind":"List","items":[\n{"apiVersion"'
 _HEADER_STARTS_WITHIN = 200
+START = b'{"apiVersion":"v1","kind":"List","berth":'
+STARTS = (START, _FIRST_FORMAT)
 
 
 class Header(msgspec.Struct):
