@@ -68,6 +68,9 @@ class Write:
     # The same as protobuf to append, for an object that holds immutable JSON which a patch would
     # respace or reorder, so that the server refuses it.
     protobuf: bytes | None = None
+    # The error if the server accepts the patch and leaves part of it out, as it does with the
+    # fields of a feature that is off.
+    if_dropped: str = ""
 
 
 @dataclass(frozen=True, slots=True)

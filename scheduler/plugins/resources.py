@@ -1,6 +1,6 @@
 """Whether a pod's requests fit, and how full they would leave each node."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from operator import attrgetter, itemgetter
 from typing import Annotated, Literal
@@ -23,11 +23,14 @@ from scheduler import (
     PodRemoved,
     Refusal,
     Reject,
+    Topic,
 )
-from scheduler.containers.arrays import NUDGE, Floats, Rows
+from scheduler.containers.arrays import EVERY_ROW, NUDGE, Floats, Rows
 from scheduler.model.shape import Shape
-from scheduler.plugins.devices.extended import SERVED_BY_DEVICES
+from scheduler.plugins.devices.events import ExtendedResourceFreed
+from scheduler.plugins.devices.extended import SERVED_BY_DEVICES, served
 from scheduler.plugins.devices.index import Devices
+from scheduler.plugins.devices.needs import Needs
 from scheduler.plugins.scoring import Ratio
 
 # Any other resource is scored only for the pods that ask for it.
@@ -43,6 +46,8 @@ CPU_AND_MEMORY = (ScoredResource("cpu"), ScoredResource("memory"))
 
 
 _Wanted = tuple[tuple[str, int, int], ...]  # each scored resource's name, weight and amount
+# A resource's weight, 1 where a node has any, and the percentage that the pod would leave.
+_Share = tuple[int, Floats | int, Floats]
 _AMOUNT = itemgetter(2)
 
 
@@ -56,6 +61,13 @@ def _wanted_by(
         return tuple([(each.name, each.weight or 1, requests.get(each.name, 0)) for each in listed])
 
     return wanted
+
+
+def _share(nodes: Nodes, name: str, weight: int, amount: int, rows: Rows) -> _Share:
+    columns = nodes.resource(name)
+    left = -100.0 * amount / columns.divisor[rows]
+    left += columns.percent_left[rows]
+    return weight, 1 if columns.offering == nodes.count else columns.offered[rows], left
 
 
 def _shortage(resource: str) -> str:
@@ -83,7 +95,6 @@ class NodeResourcesFit(Plugin):
     Args = NodeResourcesFitArgs
     cause = Cause.ROOM
     indexes = (Devices,)
-    wakes_on = (NodeAdded, NodeAllocatableChanged, PodRemoved)
 
     def __init__(self, cluster: Cluster, args: NodeResourcesFitArgs) -> None:
         super().__init__(cluster, args)
@@ -92,6 +103,7 @@ class NodeResourcesFit(Plugin):
         self._wanted = _wanted_by(
             strategy.resources or CPU_AND_MEMORY, attrgetter("non_zero_requests")
         )
+        self._may_be_devices = [each for each in strategy.resources if "/" in each.name]
         self._ignores_any = bool(args.ignored_resources or args.ignored_resource_groups)
         ratio = strategy.requested_to_capacity_ratio
         self._table = (
@@ -99,7 +111,8 @@ class NodeResourcesFit(Plugin):
         )
 
     def answers_are_local(self, pod: Pod) -> bool:
-        return not pod.shape.extended and self._table is None
+        has_devices = pod.shape.extended or (pod.resource_claims and self._may_be_devices)
+        return not has_devices and self._table is None
 
     def filter(self, pod: Pod, node: Node) -> Reject | None:
         row = self.cluster.nodes.info(node)
@@ -110,12 +123,12 @@ class NodeResourcesFit(Plugin):
         return None
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        served = self.cycle_state(pod).get(SERVED_BY_DEVICES, ()) if pod.shape.extended else ()
+        by_devices = self.cycle_state(pod).get(SERVED_BY_DEVICES, ()) if pod.shape.extended else ()
         for name, amount in pod.requests.items():
             if self._ignores_any and self._is_ignored(name):
                 continue
             reason, columns = _shortage(name), nodes.resource(name)
-            if name in served:  # a node that does not offer it may have devices instead
+            if name in by_devices:  # a node that does not offer it may have devices instead
                 yield Refusal((columns.free < amount) & (columns.offered > 0), reason)
             else:
                 yield Refusal(columns.free < amount, reason, short_of=name)
@@ -131,29 +144,56 @@ class NodeResourcesFit(Plugin):
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats:
         wanted = self._wanted(pod.shape)
+        if self._may_be_devices and (devices := self._devices_wanted(pod)):
+            others = tuple(each for each in wanted if each[0] not in devices)
+            return self._score(nodes, others, EVERY_ROW, list(devices.values()))
         return nodes.by_usage((self, wanted), partial(self._score, nodes, wanted))
 
+    def listens_to(self, pod: Pod) -> Iterable[Topic]:
+        """The queue itself offers a pod freed room, unless devices may serve the resource."""
+        resources = served(pod, self.cluster.index(Devices).class_serving)
+        removals: list[Topic] = [(ExtendedResourceFreed, name) for name, _ in resources]
+        return NodeAdded, NodeAllocatableChanged, *(removals or [PodRemoved])
+
     def may_help(self, pod: Pod, event: Event) -> bool:
+        nodes = self.cluster.nodes
+        if isinstance(event, ExtendedResourceFreed):
+            # If it lacks anything else there, it must be refused for that, to hear when that comes.
+            row = nodes.row(event.node_name)
+            most = row.most_for(event.name, pod.priority) if row else 0
+            return most >= pod.requests.get(event.name, 0)
         wanted = [(name, n) for name, n in pod.requests.items() if not self._is_ignored(name)]
-        if pod.shape.extended and isinstance(event, NodeEvent | PodRemoved):
-            name = event.node.name if isinstance(event, NodeEvent) else event.node_name
-            served = self.cluster.index(Devices).class_serving
-            offers = node.allocatable if (node := self.cluster.nodes.get(name)) else {}
-            wanted = [(name, n) for name, n in wanted if name not in served or offers.get(name)]
         if isinstance(event, NodeEvent):
-            return all(event.node.allocatable.get(name, 0) >= amount for name, amount in wanted)
-        row = self.cluster.nodes.row(event.node_name) if isinstance(event, PodRemoved) else None
+            offers, serving = event.node.allocatable, self.cluster.index(Devices).class_serving
+            wanted = [(name, n) for name, n in wanted if name not in serving or offers.get(name)]
+            return all(offers.get(name, 0) >= amount for name, amount in wanted)
+        row = nodes.row(event.node_name) if isinstance(event, PodRemoved) else None
         return row is not None and all(row.most_for(name, pod.priority) >= n for name, n in wanted)
 
-    def _score(self, nodes: Nodes, wanted: _Wanted, rows: Rows) -> Floats:
+    def _devices_wanted(self, pod: Pod) -> dict[str, _Share]:
+        """For each scored resource that names a DeviceClass of which the pod asks for devices."""
+        needs: Needs | None = self.cycle_state(pod).get(Needs)
+        devices, found = self.cluster.index(Devices), dict[str, _Share]()
+        for scored in self._may_be_devices:
+            name, device_class = scored.name, devices.class_serving.get(scored.name)
+            if not (needs and device_class and (count := needs.count_of(device_class))):
+                continue
+            listed, unused = devices.usage(device_class)
+            left = np.where(listed, 100 * (unused - count) / np.maximum(listed, 1) + NUDGE, 0.0)
+            counts: Floats = (listed > 0).astype(float)
+            if amount := pod.requests.get(name):  # where a node offers it, it is counted like CPU
+                _, offered, left_there = _share(self.cluster.nodes, name, 0, amount, EVERY_ROW)
+                left, counts = np.where(offered, left_there, left), np.maximum(offered, counts)
+            found[name] = scored.weight or 1, counts, left
+        return found
+
+    def _score(
+        self, nodes: Nodes, wanted: _Wanted, rows: Rows, more: Sequence[_Share] = ()
+    ) -> Floats:
         """The weighted mean over the resources that a node has."""
         total: Floats | None = None
         weights: Floats | int = 0
-        for name, weight, amount in wanted:
-            columns = nodes.resource(name)
-            counts = 1 if columns.offering == nodes.count else columns.offered[rows]
-            score = -100.0 * amount / columns.divisor[rows]
-            score += columns.percent_left[rows]
+        for weight, counts, score in (*[_share(nodes, *each, rows) for each in wanted], *more):
             if score.item(score.argmin()) < 0:  # looking is four times as fast as mending
                 np.maximum(score, 0.0, out=score)
             if self._strategy != "LeastAllocated":

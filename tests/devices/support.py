@@ -11,6 +11,7 @@ from scheduler.plugins.devices.model.requests import DeviceClass
 from scheduler.plugins.devices.model.slices import ResourceSlice
 from scheduler.plugins.devices.reach import Reach
 from scheduler.plugins.devices.survey import Survey
+from scheduler.state.work import WorkBudget
 
 encode = msgspec.json.encode
 
@@ -22,7 +23,8 @@ def demand(requests=None, **devices):
 class Bench:
     def __init__(self, *slices, nodes=("n",), zones=None):
         self.inventory, self.nodes, self.zones = Inventory(), list(nodes), zones or {}
-        self.matcher = Matcher(self.inventory)
+        self.work = WorkBudget()
+        self.matcher = Matcher(self.inventory, self.work.spend)
         self.classes = {"gpu": DeviceClass.decode(encode(device_class("gpu")))}
         self.slices = {}
         self.put(*slices)

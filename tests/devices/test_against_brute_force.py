@@ -7,6 +7,7 @@ from itertools import combinations, product
 import pytest
 
 from scheduler.memory.device_builders import device, device_request, resource_slice
+from scheduler.plugins.devices import allocator
 from tests.devices.support import Bench, demand
 from tests.support.devices import ATTRIBUTES, counters, distinct, in_zone, same
 
@@ -164,7 +165,9 @@ class Scene:
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_every_node_gets_the_first_valid_assignment_or_none(seed):
+def test_every_node_gets_the_first_valid_assignment_or_none(seed, monkeypatch):
+    if seed % 2:  # it looks ahead from its first wrong turn on
+        monkeypatch.setattr(allocator, "_STEPS_TO_BACKTRACK", -1)
     rng, verdicts = random.Random(seed), Counter()
     for _ in range(50):
         scene = Scene(rng)

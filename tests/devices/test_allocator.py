@@ -1,11 +1,25 @@
+import os
+from random import Random
+
+import pytest
+
 from scheduler.memory.device_builders import device, resource_slice
 from scheduler.memory.device_builders import device_request as request
+from scheduler.plugins.devices import allocator
 from scheduler.plugins.devices.allocator import MOST_STEPS
 from scheduler.plugins.devices.model.taints import DeviceTaintRule
 from scheduler.plugins.devices.shortage import Lack
 from tests.devices.support import Bench, demand, encode
 from tests.support.devices import ATTRIBUTES as A
-from tests.support.devices import counters, distinct, same
+from tests.support.devices import (
+    UNSOLVABLE,
+    counters,
+    distinct,
+    partitioned,
+    profiles,
+    puzzle,
+    same,
+)
 
 
 def bench(*devices):
@@ -93,10 +107,60 @@ def test_devices_that_are_alike_are_not_tried_in_every_combination():
 
 
 def test_a_hopeless_search_ends_after_its_steps():
-    node = bench(*(device(f"d{at}", {"x": at}) for at in range(31)))
-    pigeons = demand({name: request(count=8) for name in "abcd"}, constraints=[distinct("x")])
-    solution = node.solve(pigeons)
-    assert solution.shortages[0].lack is Lack.GAVE_UP and solution.steps < MOST_STEPS + 100
+    solution = bench(*puzzle()).solve(demand(**UNSOLVABLE))
+    assert solution.shortages[0].lack is Lack.GAVE_UP and solution.steps < MOST_STEPS + 1000
+
+
+ONE_GPU = {"constraints": [same("parent")]}
+SMALL = f"{A}.profile == '1g'"
+
+
+@pytest.mark.parametrize(
+    ("demands", "gpus"),
+    [
+        ([demand(profiles("1g", "1g", "2g", "3g"), **ONE_GPU)], 1),
+        ([demand(profiles(*["1g"] * 7), **ONE_GPU)], 1),
+        ([demand({"r": request(SMALL, count=7)}, **ONE_GPU)], 1),
+        ([demand(profiles("1g", "1g", "1g", "4g"), **ONE_GPU)], 1),
+        ([demand(profiles("1g", "2g", "4g"), **ONE_GPU)] * 4, 4),
+        ([demand(profiles("1g", "2g", "4g"), **ONE_GPU)] * 5, 0),
+        ([demand(profiles("2g", "2g", "2g", "2g"), **ONE_GPU)], 0),
+        ([demand(profiles(*["1g"] * 8, *["7g"] * 5))], 0),
+        ([demand({"r": request(f"{A}.profile == '3g'", count=21)})], 0),
+    ],
+)
+def test_partitions_are_found_behind_gpus_that_are_in_use_or_ruled_out_quickly(demands, gpus):
+    node = Bench(*partitioned("n", 16))
+    for gpu in range(12):
+        node.take(f"default/{gpu}", f"n/gpu{gpu}-1g-0")
+    solution = node.solve(*demands)
+    parents = {pick.device.device.name.split("-")[0] for c in solution.choices for pick in c.picks}
+    assert parents <= {f"gpu{n}" for n in range(12, 16)} and len(parents) == gpus
+    assert solution.steps < MOST_STEPS / 2
+
+
+def test_looking_ahead_changes_no_choice(monkeypatch):
+    random, outcomes = Random(0), []
+    for _ in range(int(os.environ.get("BERTH_EXAMPLES", "60"))):
+        node = Bench(*partitioned("n", 2))
+        for gpu in range(2):
+            part = random.choice(["1g-0", "1g-3", "1g-6", "2g-2", "3g-4", "none"])
+            node.take(f"default/{gpu}", f"n/gpu{gpu}-{part}")
+        demands = []
+        for _ in range(random.randint(1, 2)):
+            sizes = random.choices(["1g", "1g", "2g", "3g", "4g"], k=random.randint(1, 3))
+            requests = profiles(*sizes)
+            requests["r0"] = [*profiles(random.choice(sizes)).values(), request(SMALL, count=2)]
+            rules = random.choice([[], [same("parent")], [same("parent", "r0/choice-1")]])
+            demands.append(demand(requests, constraints=rules))
+        found = []
+        for steps in (-1, MOST_STEPS):
+            monkeypatch.setattr(allocator, "_STEPS_TO_BACKTRACK", steps)
+            found.append(node.solve(*demands))
+        if found[1].steps < MOST_STEPS:
+            assert found[0].choices == found[1].choices
+            outcomes.append(bool(found[0].choices))
+    assert 0.2 < sum(outcomes) / len(outcomes) < 0.9
 
 
 def test_a_claim_gets_at_most_32_devices_and_a_pod_any_number_of_claims():

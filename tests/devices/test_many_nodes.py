@@ -1,14 +1,19 @@
 """The work for a pod must not grow with the number of nodes."""
 
+from contextlib import suppress
+from itertools import product
+from random import Random
+
 import pytest
 
 from scheduler.memory.device_builders import device, resource_slice
 from scheduler.memory.device_builders import device_request as request
-from scheduler.plugins.devices import matching, survey
+from scheduler.plugins.devices import survey
 from scheduler.plugins.devices.cel.selector import Selector
+from scheduler.state.work import TooCostly
 from tests.devices.support import Bench, demand
 from tests.support.devices import ATTRIBUTES as A
-from tests.support.devices import distinct, same
+from tests.support.devices import UNSOLVABLE, partitioned, profiles, puzzle, same
 
 
 def cards(node):
@@ -48,27 +53,39 @@ def test_nodes_that_look_alike_share_a_search_and_a_change_costs_one(fleet, monk
     assert len(searches) == 2
 
 
-def test_selectors_that_are_too_costly_over_all_devices_are_refused_every_time(fleet, monkeypatch):
-    monkeypatch.setattr(matching, "MOST_WORK", 30_000)
-    for _ in range(3):
-        with pytest.raises(matching.TooCostly):
-            fleet.survey(demand({"r": request(f"{A}.uuid == 'n3-1'")}))
-    assert fleet.devices(demand({"r": request(f"{A}.big")})) == [["d4"]]
+def attempts_needed(bench, wanted, steps):
+    """With the rows that fit."""
+    for attempt in range(1, 100):
+        bench.work.limit = bench.work.spent + steps
+        with suppress(TooCostly):
+            outcomes = bench.survey(wanted).outcomes(bench.everywhere())
+            return attempt, (outcomes >= 0).nonzero()[0].tolist()
+    raise AssertionError("it gets no further")
 
 
-def test_hard_nodes_use_up_a_bounded_number_of_steps_and_leave_an_easy_node_its_turn(monkeypatch):
-    def wide(node, size):
-        return resource_slice(node, [device(f"d{i}", {"x": i}) for i in range(size)], node=node)
+def test_an_attempt_that_runs_out_of_work_leaves_its_answers_to_the_next(fleet):
+    wanted = demand({"r": request(f"{A}.uuid == 'n3-1'")})
+    attempts, fitting = attempts_needed(fleet, wanted, steps=5000)
+    assert attempts > 2 and fitting == [3]
 
-    monkeypatch.setattr(survey, "MOST_STEPS_IN_ALL", 20_000)
-    nodes = [f"n{size}" for size in range(20, 33)]
-    bench = Bench(*(wide(name, int(name[1:])) for name in nodes), nodes=nodes)
-    searches = calls_to(monkeypatch, survey, "allocate")
-    pigeons = demand({name: request(count=8) for name in "abcd"}, constraints=[distinct("x")])
-    assert bench.survey(pigeons).outcomes(bench.everywhere()).tolist() == [survey.GAVE_UP] * 12 + [
-        0
-    ]
-    assert sum(given[-1] for given in searches) <= 20_000
+
+def test_hard_nodes_leave_an_easy_node_its_turn():
+    nodes = [f"n{n}" for n in range(12)]
+    hard = (resource_slice(name, puzzle(spare=n), node=name) for n, name in enumerate(nodes))
+    easy = [device(f"d{at}", {"x": at, "y": at}) for at in range(23)]
+    bench = Bench(*hard, resource_slice("easy", easy, node="easy"), nodes=[*nodes, "easy"])
+    assert attempts_needed(bench, demand(**UNSOLVABLE), steps=1_000_000) == (1, [12])
+
+
+def test_the_one_idle_gpu_is_found_among_many_that_are_used_in_different_ways():
+    random, nodes = Random(0), [f"n{n}" for n in range(60)]
+    bench = Bench(*(each for name in nodes for each in partitioned(name, 8)), nodes=nodes)
+    for name, gpu in product(nodes, range(8)):
+        if (name, gpu) != ("n59", 7):
+            part = "3g-0" if name == "n59" else f"1g-{random.randrange(7)}"
+            bench.take(f"{name}-{gpu}", f"{name}/gpu{gpu}-{part}")
+    wanted = demand(profiles("1g", "1g", "2g", "3g"), constraints=[same("parent")])
+    assert attempts_needed(bench, wanted, steps=400_000) == (1, [59])
 
 
 def test_slices_that_change_for_ever_leave_nothing_behind():

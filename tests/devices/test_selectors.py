@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from scheduler.memory.device_builders import DEVICE_DRIVER, device, resource_slice
+from scheduler.plugins.devices.cel import selector
 from scheduler.plugins.devices.cel.selector import Selector
 from scheduler.plugins.devices.model.slices import ResourceSlice
 from tests.devices.support import encode
@@ -23,7 +24,7 @@ TEN = str(list(range(10)))
 
 
 def answer(expression):
-    return Selector(expression).evaluate(DEVICE_DRIVER, GPU)[0]
+    return Selector(expression).evaluate(DEVICE_DRIVER, GPU, lambda steps: None)
 
 
 @pytest.mark.parametrize(
@@ -52,6 +53,26 @@ def answer(expression):
         "semver('1.0.0-rc.9').compareTo(semver('1.0.0-rc.10')) == -1",
         "semver('1.0.0-9').isLessThan(semver('1.0.0-a'))",
         "!isSemver('v1.02') && isSemver('v1.02', true) && semver('v1.02', true) == semver('1.2.0')",
+        "1 < 2.5 && 2u > -1 && -7 / 2 == -3 && -7 % 2 == -1 && {true: 1}[true] == 1",
+        "cel.bind(a, device.attributes, !has(a['other.example.com'].broken))",
+        "['a ', 'h '].map(m, m.trim()).map(m, m.upperAscii()) == ['A', 'H']",
+        "[1, 0].exists((n), 1 / n == 1) && [0, 1].exists(n, 1 / n == 1) && (1 / 0 == 1 || true)",
+        "[5, 6].all(i, n, n == i + 5) && {'a': 1}.transformMap(k, v, v + 1) == {'a': 2}",
+        "cidr('10.1.0.0/16').containsIP('10.1.0.4') && url('https://a:80/b').getPort() == '80'",
+        "'a1b22'.findAll('[0-9]+') == ['1', '22'] && sets.contains([1, 2], [2])",
+        "!format.dns1123Label().validate('a-b').hasValue() && '%d'.format([1]) == '1'",
+        "(timestamp('2030-01-31T23:00:00Z') + duration('1h')).getMonth('Europe/Paris') == 1",
+        "['b', 'a'].max() == 'b' && [1.5].filter(n, false).sum() + 0.5 == 0.5",
+        # Kubernetes 1.34 refuses these in a new claim, so only later servers could be asked.
+        "lists.range(4).slice(1, 3).reverse() == [2, 1] && [2, 1, 2].distinct().sort() == [1, 2]",
+        "[[1], [], [2]].flatten() == [1, 2] && [[[1]], [[2]]].flatten(2) == [1, 2]",
+        "['bb', 'c', 'aaa'].sortBy(s, size(s)) == ['c', 'bb', 'aaa']",
+        f"{A}.model.includes('Tesla-A100') && [1, 2].includes(2) && !{A}.model.includes('A100')",
+        pytest.param("(" * 249 + "true" + ")" * 249, id="nested as deeply as the server allows"),
+        pytest.param(
+            "size(" + "[!(false || true && size(" * 80 + "''" + ") > 1)]" * 80 + ") == 1", id="deep"
+        ),
+        pytest.param(" + ".join("1" * 240) + " == 240" + " && true" * 1000, id="long"),
     ],
 )
 def test_what_kubernetes_offers_a_selector_works(expression):
@@ -64,14 +85,20 @@ def test_what_kubernetes_offers_a_selector_works(expression):
     [
         (f"{A}.modle == 't4'", "CEL runtime error: no such key: modle"),
         (f"{A}.cores", "CEL runtime error: the result is of type int, not bool"),
-        (f"{C}.memory.compareTo(semver('1.0.0')) == 0", "CEL runtime error: expected a quantity"),
+        (f"{C}.memory.compareTo(semver('1.0.0')) == 0", "no such overload: compareTo(kubernetes.Q"),
         ("quantity('lots') == quantity('1')", "'lots' is not a quantity"),
-        (f"{C}.memory > quantity('1Gi')", "CEL compile error: found no matching overload"),
+        (f"{C}.memory > quantity('1Gi')", "no such overload: <(kubernetes.Quantity"),
         ("device.", "CEL compile error: Syntax error"),
         ("'never closed", "CEL compile error"),
         ("matches(", "CEL compile error"),
         ("", "CEL compile error"),
-        ("url('a') == 1", "CEL compile error: undeclared reference to 'url'"),
+        ("uri('a') == 1", "CEL compile error: undeclared reference to 'uri'"),
+        ("devcie.driver == ''", "CEL compile error: undeclared reference to 'devcie'"),
+        ("[1].all(1, true)", "all() needs a simple name"),
+        ("9223372036854775807 + 1 > 0", "integer overflow"),
+        ("'a'.matches('(')", "error parsing regexp"),
+        ("[1].slice(1, 2) == []", "cannot slice(1, 2)"),
+        pytest.param("(" * 5000 + "true" + ")" * 5000, "nested too deeply", id="too deep"),
         ("true || " * 2000 + "true", "longer than 10240 characters"),
     ],
 )
@@ -84,17 +111,35 @@ def doubling(levels):
     return f"cel.bind(v0, [1], {binds}size(v{levels}) > 0{')' * (levels + 1)}"
 
 
+def shared(levels):
+    """Equal lists that take no memory, and as long to compare as if they did."""
+    binds = "".join(f"cel.bind(v{n + 1}, [v{n}, v{n}], " for n in range(levels))
+    return f"cel.bind(v0, [1], {binds}v{levels} == v{levels}{')' * (levels + 1)}"
+
+
 @pytest.mark.parametrize(
-    ("expression", "error"),
+    "expression",
     [
-        ("".join(f"{TEN}.all({v}, " for v in "abcdef") + "true)))))) || true", "limit exceeded"),
-        (doubling(14), "too large a value"),
-        ("size('aaaaaaaa'" + ".replace('a', 'aaaaaaaa')" * 12 + ") > 0", "longer than 1024"),
-        (r"'a'.matches('\\pL{900}')", "limit exceeded"),
+        "".join(f"{TEN}.all(({v}), " for v in "abcdef") + "true)))))) || true",
+        doubling(14),
+        shared(60),
+        "size('aaaaaaaa'" + ".replace('a', 'aaaaaaaa')" * 12 + ") > 0",
+        "lists.range(9223372036854775807).size() > 0",
+        "lists.range(5000).distinct().size() > 0",
+        "'%.999999999f'.format([1.0]) == ''",
+        r"lists.range(100).exists(n, 'a'.matches('\\pL{900}' + string(n)))",
     ],
 )
-def test_a_selector_that_would_run_long_or_fill_the_memory_is_stopped(expression, error):
-    assert error in answer(expression)
+def test_a_selector_that_would_run_long_or_fill_the_memory_is_stopped(expression, monkeypatch):
+    monkeypatch.setattr(selector, "MOST_STEPS", 100_000)
+    assert answer(expression) == "CEL runtime error: cost limit exceeded"
+
+
+def test_a_pattern_that_would_make_other_engines_backtrack_is_cheap():
+    steps = []
+    hard = Selector(f"'{'a' * 60}!'.matches('^(a+)+$')")
+    assert hard.evaluate(DEVICE_DRIVER, GPU, steps.append) is False
+    assert 0 < sum(steps) < 500
 
 
 @pytest.mark.parametrize(
@@ -108,7 +153,9 @@ def test_a_selector_that_would_run_long_or_fill_the_memory_is_stopped(expression
         (f"{A}.exists(name, name == 'uuid')", None),
         (f"'uu' + 'id' in {A}", None),
         (f"{A}['uu' + 'id'] == ''", None),
-        (rf"{A}['uu\x69d'] == ''", None),
+        (rf"{A}['uu\x69d'] == ''", {"uuid"}),
+        ("cel.bind(d, device, cel.bind(a, d.attributes, a[d.driver].x))", {"x"}),
+        ("[device].all(d, d.attributes.size() > 0)", None),
         ("'a.example.com' in device.attributes", None),
     ],
 )
@@ -117,7 +164,5 @@ def test_it_is_known_what_a_selector_can_read(expression, names):
 
 
 def test_the_library_is_loaded_only_when_a_selector_runs():
-    code = (
-        "import sys, scheduler.plugins.devices.survey; sys.exit('cel_expr_python' in sys.modules)"
-    )
+    code = "import sys, scheduler.plugins.devices.survey; sys.exit('re2' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

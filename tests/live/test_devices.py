@@ -10,7 +10,7 @@ from scheduler.memory.device_builders import (
     resource_claim,
     resource_slice,
 )
-from scheduler.sandbox import wait_for
+from scheduler.sandbox import kubernetes_version, wait_for
 from scheduler.testing import node, pod
 from tests.live import random_devices
 from tests.live.test_beside_kube_scheduler import SEEDS
@@ -109,3 +109,12 @@ def test_a_refused_bind_gives_the_reservation_back(api, gpus, berth, proxy):
     wait_for(lambda: refusal.hits and not status_of(api, "c").get("reservedFor"))
     refusal.end()
     assert (bound(api, "p"), violations(api)) == ("n", [])
+
+
+def test_a_pod_waits_if_the_server_cannot_tell_the_kubelet_of_its_claim(api, berth, gpus):
+    if kubernetes_version() >= (1, 36):
+        pytest.skip("the server keeps status.extendedResourceClaimStatus")
+    api.create(*machine("n", 1), pod("p", requests={"deviceclass.resource.kubernetes.io/gpu": 1}))
+    berth("run")
+    pending(api, "p", "dropped status.extendedResourceClaimStatus")
+    assert (api.node_of("p"), api.items("ResourceClaim")) == (None, [])

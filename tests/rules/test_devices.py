@@ -9,16 +9,20 @@ from scheduler.memory.device_builders import (
     resource_slice,
 )
 from scheduler.memory.device_builders import device_request as request
-from scheduler.plugins.devices import plugin, survey
+from scheduler.plugins.devices import survey
 from scheduler.plugins.devices.model.claims import FINALIZER
-from scheduler.testing import claim, node, pod, storage_class
+from scheduler.plugins.resources import NodeResourcesFit
+from scheduler.state import work
+from scheduler.testing import World, claim, node, pod, storage_class
 from tests.support.devices import (
     ATTRIBUTES,
+    UNSOLVABLE,
     allocated,
     devices_of,
-    distinct,
     in_zone,
     machine,
+    puzzle,
+    same,
     status_of,
 )
 from tests.support.specs import member, pod_group
@@ -227,21 +231,76 @@ def test_a_group_moves_a_claim_that_its_members_share(world):
 
 
 def test_hopeless_claims_cost_a_decision_only_so_much_however_many_it_tries(world, monkeypatch):
-    steps, real = [], survey.allocate
-
-    def counted(*given):
-        steps.append((solution := real(*given)).steps)
-        return solution
-
-    monkeypatch.setattr(survey, "allocate", counted)
-    monkeypatch.setattr(plugin, "MOST_EFFORT", 100_000)
-    world.add(*machine("n", [device(f"d{at}", {"x": at}) for at in range(31)]), pod_group("g", 1))
+    monkeypatch.setattr(work, "STEPS_PER_ATTEMPT", 50_000)
+    searches, real = [], survey.allocate
+    monkeypatch.setattr(survey, "allocate", lambda *given: searches.append(given) or real(*given))
+    world.add(*machine("n", puzzle()), pod_group("g", 1))
+    rules = UNSOLVABLE["constraints"]
     claims = [
-        resource_claim(
-            f"c{n}", {f"{r}{n}": request(count=8) for r in "abcd"}, constraints=[distinct("x")]
-        )
-        for n in range(30)
+        resource_claim(f"c{n}", {f"r{n}": request(count=23)}, constraints=rules) for n in range(30)
     ]
     world.add(*claims, *(member(f"p{n}", "g", resource_claims=[f"c{n}"]) for n in range(30)))
-    assert "timed out trying to allocate devices" in world.why_pending("p29")
-    assert sum(steps) < 200_000
+    assert "ran out on the search for its devices" in world.why_pending("p29")
+    assert len(searches) == 1
+
+
+def test_a_costly_selector_ends_its_own_attempt_and_no_other(world, monkeypatch):
+    monkeypatch.setattr(work, "STEPS_PER_ATTEMPT", 50_000)
+    numbers = list(range(95))
+    costly = f"{numbers}.all((a), {numbers}.all((b), a + b >= 0)) && {ATTRIBUTES}.uuid != ''"
+    world.add(*machine("n", [device(f"d{at}", {"uuid": str(at)}) for at in range(8)]))
+    world.add(resource_claim("c", {"r": request(costly)}), pod("costly", resource_claims=["c"]))
+    world.add(pod("plain", claim_templates=["one"]))
+    assert "ran out on its device selectors" in world.why_pending("costly")
+    assert world.node_of("plain") == "n"
+
+
+HOPELESS = {
+    "no device matches": {"requests": {"r": request("device.driver == 'other'")}},
+    "too few are ever free": {"requests": {"r": request(count=4)}},
+    "no two agree": {"requests": {"r": request(count=2)}, "constraints": [same("x")]},
+}
+
+
+@pytest.mark.parametrize("wish", HOPELESS.values(), ids=HOPELESS)
+def test_a_device_that_is_used_and_freed_again_wakes_no_hopeless_pod(world, attempts, wish):
+    world.add(*machine("n", [device(f"d{at}", {"x": at}) for at in range(4)]))
+    world.add(claim_template("hopeless", **wish), pod("resident", claim_templates=["one"]))
+    world.add(*(pod(f"stuck-{n}", claim_templates=["hopeless"]) for n in range(5)))
+    attempts.clear()
+    world.add(pod("visitor", claim_templates=["one"]))
+    world.delete("Pod", "visitor")
+    world.wait(60)
+    assert attempts == ["visitor"]
+
+
+def test_a_pod_that_needs_several_devices_is_woken_by_the_last_of_them(world, attempts):
+    world.add(*machine("n", 3), claim_template("three", {"r": request(count=3)}))
+    world.add(*(pod(name, claim_templates=["one"]) for name in "ab"))
+    world.add(pod("large", claim_templates=["three"]))
+    world.add(pod("c", claim_templates=["one"]))
+    attempts.clear()
+    world.delete("Pod", "a")
+    world.delete("Pod", "b")
+    assert attempts == []
+    world.delete("Pod", "c")
+    assert world.node_of("large") == "n"
+
+
+def test_a_freed_device_wakes_a_pod_that_can_now_preempt_for_the_rest(world):
+    world.add(*machine("n", 2), claim_template("two", {"r": request(count=2)}))
+    world.add(pod("high", claim_templates=["one"], priority=9), pod("low", claim_templates=["one"]))
+    world.add(pod("middle", claim_templates=["two"], priority=5))
+    world.delete("Pod", "high")
+    assert (world.node_of("middle"), world.get("Pod", "low")) == ("n", None)
+
+
+@pytest.mark.parametrize(("strategy", "best"), [("MostAllocated", "a"), ("LeastAllocated", "b")])
+def test_claimed_devices_are_scored_if_the_config_names_their_class(strategy, best):
+    scored = [{"name": "cpu"}, {"name": "deviceclass.resource.kubernetes.io/gpu", "weight": 10}]
+    world = World((NodeResourcesFit, {"scoringStrategy": {"type": strategy, "resources": scored}}))
+    world.add(device_class("gpu"), claim_template("one"), *machine("a", 8), *machine("b", 8))
+    world.add(*(allocated(f"c{n}", f"a/d{n}") for n in range(4)))
+    world.add(pod("etl", node="b", cpu=1))
+    world.add(*(pod(f"p{n}", claim_templates=["one"]) for n in range(3)))
+    assert {world.node_of(f"p{n}") for n in range(3)} == {best}

@@ -57,3 +57,14 @@ def test_such_devices_can_be_preempted_for(world):
     world.add(CLASS, *machine("n", 1), pod("batch", requests={GPU: 1}))
     world.add(pod("urgent", requests={GPU: 1}, priority=9))
     assert (world.node_of("urgent"), world.get("Pod", "batch")) == ("n", None)
+
+
+def test_only_a_pod_that_had_the_resource_wakes_those_that_wait_for_it(world, attempts):
+    world.add(CLASS, node("plugin", allocatable={GPU: 2}), *machine("dra", 1))
+    world.add(pod("first", requests={GPU: 2}), pod("second", requests={GPU: 2}))
+    world.add(pod("web", node="dra"))
+    attempts.clear()
+    world.delete("Pod", "web")
+    assert attempts == []
+    world.delete("Pod", "first")
+    assert world.node_of("second") == "plugin"

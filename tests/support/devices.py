@@ -2,7 +2,13 @@
 
 from collections import Counter
 
-from scheduler.memory.device_builders import DEVICE_DRIVER, resource_claim, resource_slice
+from scheduler.memory.device_builders import (
+    DEVICE_DRIVER,
+    device,
+    device_request,
+    resource_claim,
+    resource_slice,
+)
 from scheduler.model.quantity import thousandths
 from scheduler.plugins.devices.model.claims import FINALIZER
 from scheduler.testing import node
@@ -29,6 +35,53 @@ def distinct(attribute, *requests):
 
 def counters(name="chip", key="counterSet", **amounts):
     return [{key: name, "counters": {k: {"value": str(v)} for k, v in amounts.items()}}]
+
+
+# The partitions of an A100: a share of its seven engines and of its eight slices of memory, and
+# where in the memory each can begin.
+PROFILES = {"7g": (7, 8, [0]), "1g": (1, 1, range(7)), "2g": (2, 2, [0, 2, 4])}
+PROFILES |= {"3g": (3, 4, [0, 4]), "4g": (4, 4, [0])}
+
+
+def partitioned(node, gpus):
+    """A slice for each GPU, which is split on demand."""
+    for gpu in (f"gpu{n}" for n in range(gpus)):
+        parts = [
+            device(
+                f"{gpu}-{name}-{start}",
+                {"profile": name, "parent": f"{node}-{gpu}"},
+                consumesCounters=counters(gpu, **_shares(engines, range(start, start + size))),
+            )
+            for name, (engines, size, starts) in PROFILES.items()
+            for start in starts
+        ]
+        whole = counters(gpu, "name", **_shares(7, range(8)))
+        yield resource_slice(
+            f"{node}-{gpu}", parts, node=node, pool=node, slices=gpus, sharedCounters=whole
+        )
+
+
+def _shares(engines, slices):
+    return {"engines": engines, "memory": len(slices), **{f"slice{n}": 1 for n in slices}}
+
+
+def profiles(*names):
+    return {
+        f"r{n}": device_request(f"{ATTRIBUTES}.profile == '{name}'") for n, name in enumerate(names)
+    }
+
+
+def puzzle(spare=0):
+    """At most 22 of these differ in both x and y, which no sum shows."""
+    pairs = [(n, n) for n in range(20)]
+    pairs += [pair for n in range(100, 110 + spare) for pair in ((99, n), (n, 99))]
+    return [device(f"d{at}", {"x": x, "y": y}) for at, (x, y) in enumerate(pairs)]
+
+
+UNSOLVABLE = {
+    "requests": {"r": device_request(count=23)},
+    "constraints": [distinct("x"), distinct("y")],
+}
 
 
 def in_zone(zone):

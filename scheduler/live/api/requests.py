@@ -81,7 +81,12 @@ async def _write(write: Write, version: str, persist: Persist) -> tuple[str, boo
             body = with_additions(served.body, version, write.protobuf)
             reply = await persist("PUT", url, body, PROTOBUF, retry_if=goes_on)
     if reply.ok or reply.status == 404 or not (reply.status == 409 or may_land_until):
-        return identify(_require(reply).body).version, True
+        stored = _require(reply).body
+        if write.if_dropped and not _contains(
+            msgspec.json.decode(stored), write.patch, write.strategic
+        ):
+            raise Refused(Reply(422, write.if_dropped.encode()))
+        return identify(stored).version, True
     wanted = [write.patch, {"metadata": {"uid": write.target.uid}}]
     current, has_landed = await _read(path, wanted, persist, write.strategic)
     if has_landed:

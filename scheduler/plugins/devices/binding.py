@@ -10,7 +10,13 @@ from scheduler.plugins.devices.extended import ExtendedClaim
 from scheduler.plugins.devices.holdings import NOMINEE
 from scheduler.plugins.devices.index import Devices
 from scheduler.plugins.devices.model.claims import FINALIZER, ResourceClaim, Result
+from scheduler.plugins.devices.pools import with_partitions
 from scheduler.timestamps import timestamp
+
+_NO_EXTENDED_RESOURCES = (
+    "the API server dropped status.extendedResourceClaimStatus, without which the kubelet gives "
+    "the pod no device. Use a ResourceClaim, or switch on the feature gate DRAExtendedResource"
+)
 
 
 @dataclass(slots=True)
@@ -21,7 +27,14 @@ class Binding:
     has_written: bool = False
 
     def creations(self, pod: Pod) -> list[Request]:
-        return [Create(ResourceClaim, self.extended.manifest(pod))] if self.extended else []
+        """The pod's status comes first: if the server drops it, no device would reach the pod."""
+        if not self.extended:
+            return []
+        mappings = self.extended.mappings
+        named = {"resourceClaimName": self.claims[-1].name, "requestMappings": mappings}
+        patch = {"status": {"extendedResourceClaimStatus": named}}
+        naming = Write(pod, patch, "status", if_dropped=_NO_EXTENDED_RESOURCES)
+        return [naming, Create(ResourceClaim, self.extended.manifest(pod))]
 
     def progress(self, pod: Pod) -> bool | Reject:
         """Before the writes, whether they can be made; after them, whether the watch shows them."""
@@ -41,11 +54,8 @@ class Binding:
         self.has_written = True
         if self.claims:
             self.devices.holdings.writers.add(pod.uid)
-        if self.extended:
-            mappings = self.extended.mappings
-            named = {"resourceClaimName": self.claims[-1].name, "requestMappings": mappings}
-            yield Write(pod, {"status": {"extendedResourceClaimStatus": named}}, "status")
-        elif pod.extended_resource_claim not in ("", *(claim.name for claim in self.claims)):
+        named = pod.extended_resource_claim
+        if not self.extended and named not in ("", *(claim.name for claim in self.claims)):
             yield Write(pod, {"status": {"extendedResourceClaimStatus": None}}, "status")
         for claim in self.claims:
             watched = self._watched(claim)
@@ -128,10 +138,8 @@ class Binding:
     def _is_promised(self, claim: ResourceClaim) -> bool:
         inventory = self.devices.inventory
         listed = filter(None, (inventory.device(result.device) for result in _results(claim)))
-        related = (other for device in listed for other in device.partitions() or [device])
-        return any(
-            holder.startswith(NOMINEE) for d in related for holder, _ in inventory.uses(d.id)
-        )
+        related = with_partitions(list(listed))
+        return any(self.devices.holdings.is_nominated(device.id) for device in related)
 
 
 def is_alone(pod: Pod, claim: ResourceClaim, devices: Devices) -> bool:

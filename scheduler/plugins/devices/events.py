@@ -1,6 +1,6 @@
 """Changes to devices that may let a waiting pod run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,6 +10,13 @@ from scheduler.plugins.devices.model.claims import DeviceId
 
 class ResourceClaimChanged(NamedEvent):
     """Named `namespace/name`."""
+
+
+@dataclass(slots=True)
+class ExtendedResourceFreed(NamedEvent):
+    """Named after the resource, which a pod had on this node."""
+
+    node_name: str
 
 
 class DeviceClassChanged(Event):
@@ -25,6 +32,10 @@ class DevicesFreed(Event):
     scarce: ClassVar[bool] = True
     devices: tuple[DeviceId, ...]
     is_taken: Callable[[DeviceId], bool]
+    waits_helped: Callable[[tuple[DeviceId, ...]], Iterable[Hashable]]
+
+    def subjects(self) -> Iterable[Hashable]:
+        return self.waits_helped(self.devices)
 
     def is_used_up(self) -> bool:
         return all(map(self.is_taken, self.devices))

@@ -4,7 +4,11 @@ from collections.abc import Iterable
 
 from scheduler import Cluster, Hold, Index, Pod
 from scheduler.containers.counting import MultiMap
-from scheduler.plugins.devices.events import DevicesFreed, ResourceClaimChanged
+from scheduler.plugins.devices.events import (
+    DevicesFreed,
+    ExtendedResourceFreed,
+    ResourceClaimChanged,
+)
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.model.claims import (
     FINALIZER,
@@ -13,6 +17,7 @@ from scheduler.plugins.devices.model.claims import (
     ResourceClaim,
     Result,
 )
+from scheduler.plugins.devices.waits import Wait, Waits
 
 NOMINEE = "nominated pod "  # and its key: a holder that is no claim
 
@@ -29,10 +34,12 @@ class Holdings(Index):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.inventory = Inventory()
+        self.waits = Waits(self.inventory, cluster.nodes)
         self.attempts: MultiMap[str, str] = MultiMap()  # UIDs of the reserved pods, by claim
         self.writers: set[str] = set()  # those of them whose writes have begun
         self._claims_of: MultiMap[str, tuple[str, bool]] = MultiMap()  # and whether by an attempt
         self._results: dict[str, tuple[Result, ...]] = {}
+        self._nominated: dict[str, list[Result]] = {}  # by pod
         self._stale: dict[str, None] = {}
         self.abandoned: dict[str, None] = {}  # claims whose pods are gone
         self.would_be_freed: dict[str, None] = {}
@@ -88,15 +95,20 @@ class Holdings(Index):
 
     def pod_removed(self, pod: Pod, node_name: str) -> None:
         self.pod_added(pod, node_name)
+        if pod.shape.extended:
+            for resource in dict.fromkeys(each.resource for each in pod.shape.extended):
+                self.cluster.emit(ExtendedResourceFreed(resource, node_name))
         if self.abandoned and self.cluster.in_trial:
             self._lifted[pod.uid] = pod
 
     def hold_added(self, hold: Hold) -> None:
         if results := _planned_in(hold):
+            self._nominated[hold.pod.key] = results
             self.inventory.hold(NOMINEE + hold.pod.key, results)
 
     def hold_removed(self, hold: Hold) -> None:
         if results := _planned_in(hold):
+            self._nominated.pop(hold.pod.key, None)
             self.inventory.hold(NOMINEE + hold.pod.key, ())
             self._announce_freed(results)
 
@@ -128,7 +140,20 @@ class Holdings(Index):
 
     def _announce_freed(self, results: Iterable[Result]) -> None:
         if devices := tuple(result.device for result in results):
-            self.cluster.emit(DevicesFreed(devices, self.is_claimed))
+            self.cluster.emit(DevicesFreed(devices, self.is_claimed, self._waits_helped))
+
+    def _waits_helped(self, freed: tuple[DeviceId, ...]) -> list[Wait]:
+        if not self.waits:
+            return []
+        self.refresh()
+        return list(
+            self.waits.helped_by(
+                freed, (r.device for each in self._nominated.values() for r in each)
+            )
+        )
+
+    def is_nominated(self, device: DeviceId) -> bool:
+        return any(holder.startswith(NOMINEE) for holder, _ in self.inventory.uses(device))
 
     def _judge(self, key: str, is_hoping: bool) -> None:
         cluster, attempts = self.cluster, self.attempts.get(key, ())

@@ -1,23 +1,21 @@
 """All that the plugin knows of devices, shared by every profile."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
-from scheduler import Cluster, Index, Object, Pod
-from scheduler.containers.arrays import Recent
-from scheduler.containers.counting import bump
+from scheduler import Cluster, Index, Object
+from scheduler.containers.arrays import Integers, Recent
 from scheduler.plugins.devices.events import DeviceClassChanged, DevicesChanged
 from scheduler.plugins.devices.holdings import Holdings
-from scheduler.plugins.devices.matching import Matcher, TooCostly
-from scheduler.plugins.devices.model.claims import DeviceId, ResourceClaim
-from scheduler.plugins.devices.model.requests import Demand, DeviceClass
+from scheduler.plugins.devices.matching import Matcher
+from scheduler.plugins.devices.model.claims import ResourceClaim
+from scheduler.plugins.devices.model.requests import Alternative, Criteria, Demand, DeviceClass
 from scheduler.plugins.devices.model.slices import ResourceSlice
 from scheduler.plugins.devices.model.taints import DeviceTaintRule
 from scheduler.plugins.devices.reach import Reach
 from scheduler.plugins.devices.survey import Survey
 
 _CLASS_AS_RESOURCE = "deviceclass.resource.kubernetes.io/"
+_MANY_CRITERIA = 16  # each has columns of its own
 
 
 class Devices(Index):
@@ -31,10 +29,10 @@ class Devices(Index):
         self.classes = cluster.objects(DeviceClass)
         self.class_serving: dict[str, str] = {}  # by extended resource
         self._claims = cluster.objects(ResourceClaim)
-        self._matcher = Matcher(self.inventory)
+        self._matcher = Matcher(self.inventory, cluster.spend)
         self._reach: tuple[tuple[int, int], Reach] | None = None
-        self._surveys: Recent[tuple[Demand, ...], Survey | None] = Recent(64)
-        self._efforts: tuple[float, dict[str, int]] = 0.0, {}
+        self._surveys: Recent[tuple[Demand, ...], Survey] = Recent(64)
+        self._large_surveys: Recent[tuple[Demand, ...], Survey] = Recent(2)
 
     def claim(self, key: str) -> ResourceClaim | None:
         """As last watched, with the allocation that Berth is about to write if it has none."""
@@ -43,32 +41,22 @@ class Devices(Index):
             return replace(watched or shown, allocation=shown.allocation)
         return watched or shown  # a trial may have assumed a new one
 
-    def survey(self, demands: tuple[Demand, ...]) -> Survey | None:
-        """None if their selectors are too costly. Their classes must exist."""
+    def survey(self, demands: tuple[Demand, ...]) -> Survey:
+        """Their classes must exist."""
         reach = self._current_reach()
+        return self._surveys_like(demands).obtain(
+            demands, lambda: Survey(demands, self.classes, self.inventory, self._matcher, reach)
+        )
 
-        def make() -> Survey | None:
-            try:
-                return Survey(demands, self.classes, self.inventory, self._matcher, reach)
-            except TooCostly:
-                return None
-
-        return self._surveys.obtain(demands, make)
-
-    def could_use(self, demands: tuple[Demand, ...], devices: Iterable[DeviceId]) -> bool:
-        """True if in doubt. Selectors run only in decisions, where others get their turn."""
+    def known_survey(self, demands: tuple[Demand, ...]) -> Survey | None:
+        """Runs no selector, as those run only in attempts, where others get their turn."""
         self._current_reach()
-        survey = self._surveys.get(demands)
-        return survey is None or any(map(survey.cares_for, devices))
+        return self._surveys_like(demands).get(demands)
 
-    def charge(self, pod: Pod, effort: int) -> int:
-        """Adds to what this decision has cost, and returns the sum.
-
-        Preemption and groups run the filters many times, all at one instant of the clock.
-        """
-        if self._efforts[0] != self.cluster.now:
-            self._efforts = self.cluster.now, {}
-        return bump(self._efforts[1], pod.group_key or pod.uid, effort)
+    def usage(self, device_class: str) -> tuple[Integers, Integers]:
+        """For each node, how many devices of the class it has, and how many are unused."""
+        request = (Alternative("", Criteria(device_class)),)
+        return self.survey((Demand((request,)),)).usage()
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if isinstance(old, ResourceSlice | None) and isinstance(new, ResourceSlice | None):
@@ -87,12 +75,21 @@ class Devices(Index):
         layouts = self.inventory.layout, nodes.layout
         if self._reach is None or self._reach[0] != layouts:
             self._reach = layouts, Reach(self.inventory, nodes.size, self._row_of, nodes.matching)
-            self._surveys.clear()
+            self._forget_surveys()
         return self._reach[1]
+
+    def _surveys_like(self, demands: tuple[Demand, ...]) -> Recent[tuple[Demand, ...], Survey]:
+        """Large ones are kept apart, so that they take little memory and displace no others."""
+        criteria = {w.criteria for demand in demands for each in demand.requests for w in each}
+        return self._large_surveys if len(criteria) > _MANY_CRITERIA else self._surveys
+
+    def _forget_surveys(self) -> None:
+        self._surveys.clear()
+        self._large_surveys.clear()
 
     def _read_classes(self) -> None:
         """Of two classes for one resource the newer serves it, or else the first by name."""
-        self._surveys.clear()
+        self._forget_surveys()
         self.class_serving = {_CLASS_AS_RESOURCE + name: name for name in self.classes}
         for each in sorted(self.classes.values(), key=lambda each: (-each.created, each.name)):
             if each.extended_resource:

@@ -14,7 +14,7 @@ from scheduler.model.quantity import LARGEST
 from scheduler.plugins.devices.model.claims import DeviceId, Result
 from scheduler.plugins.devices.model.slices import Nodes, ResourceSlice
 from scheduler.plugins.devices.model.taints import DeviceTaintRule
-from scheduler.plugins.devices.pools import Pool, PoolDevice, PoolId, applies
+from scheduler.plugins.devices.pools import Pool, PoolDevice, PoolId, applies, with_partitions
 
 _JOURNAL = 4096
 
@@ -74,6 +74,8 @@ class Inventory:
         self.slots: list[PoolDevice] = []
         self.listed: Mask = np.zeros(0, np.bool_)  # false once its pool has been rebuilt
         self.free: Mask = np.zeros(0, np.bool_)
+        self.shareable: Mask = np.zeros(0, np.bool_)
+        self.in_use: Mask = np.zeros(0, np.bool_)
         self.unsupported: Mask = np.zeros(0, np.bool_)
         self.site: Integers = np.zeros(0, np.int64)
         self.position: Integers = np.zeros(0, np.int64)  # within its site
@@ -111,12 +113,13 @@ class Inventory:
             self._holders.discard(result.device, (holder, result))
         for result in taking:
             self._holders.add(result.device, (holder, result))
-        for device_id in {result.device: None for result in before + taking}:
-            if device := self.device(device_id):
-                self._read_use(device)
-                for changed in device.partitions() or [device]:
-                    self._write_columns(changed)
-                    self._journal.append(changed.slot)
+        ids = {result.device: None for result in before + taking}
+        devices = list(filter(None, map(self.device, ids)))
+        for device in devices:
+            self._read_use(device)
+        for changed in with_partitions(devices):
+            self._write_columns(changed)
+            self._journal.append(changed.slot)
         if len(self._journal) > _JOURNAL:
             self._forgotten += len(self._journal) - _JOURNAL // 2
             del self._journal[: -_JOURNAL // 2]
@@ -130,7 +133,7 @@ class Inventory:
 
     def holders(self, device: PoolDevice) -> list[str]:
         """The claims that use it, or else another partition of the same hardware."""
-        using = [device] if device.in_use else device.partitions()
+        using = [device] if device.in_use else with_partitions([device])
         return sorted({holder for each in using for holder, _ in self.uses(each.id)})
 
     @property
@@ -142,9 +145,8 @@ class Inventory:
         return self._journal[changes - self._forgotten :] if changes >= self._forgotten else None
 
     def kinds(self, respect: Hashable, describe: Callable[[PoolDevice], Hashable]) -> Kinds:
-        kinds = self._kinds.obtain(respect, lambda: Kinds(describe))
-        kinds.extend(self.slots)
-        return kinds
+        """The caller extends them to the slots that are new."""
+        return self._kinds.obtain(respect, lambda: Kinds(describe))
 
     def refresh(self) -> None:
         if not self._stale:
@@ -186,9 +188,13 @@ class Inventory:
         size = len(self.slots)
         self.listed, self.free = grown(self.listed, size, True), grown(self.free, size)
         self.site, self.position = grown(self.site, size), grown(self.position, size)
-        self.condition = grown(self.condition, size)
+        self.condition, self.in_use = grown(self.condition, size), grown(self.in_use, size)
         self.consumed = {name: grown(column, size) for name, column in self.consumed.items()}
-        self.unsupported = grown(self.unsupported, size)
+        self.unsupported, self.shareable = (
+            grown(self.unsupported, size),
+            grown(self.shareable, size),
+        )
+        self.shareable[first:] = [device.device.shareable for device in self.slots[first:]]
         self.unsupported[first:] = [bool(device.unsupported) for device in self.slots[first:]]
         for device in self.slots[first:]:
             self._write_columns(device)
@@ -204,6 +210,7 @@ class Inventory:
     def _write_columns(self, device: PoolDevice) -> None:
         listed, slot = device.device, device.slot
         self.free[slot] = not (device.taken or (listed.counters and device.lacks_counters))
+        self.in_use[slot] = device.in_use
         if not (listed.counters or listed.shareable):
             return
         left = [device.pool.counters_left[counter] for counter, _ in listed.counters]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.containers.arrays import Integers, Mask
-from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.inventory import Inventory, Kinds
 from scheduler.plugins.devices.reach import Reach
 
 Hashes = NDArray[np.uint64]
@@ -23,7 +23,7 @@ class Likeness:
         reach: Reach,
         wanted: Mask,
         traits: Iterable[NDArray[Any]],
-        attributes: Sequence[str],
+        attributes: Sequence[Kinds],
         order_matters: bool,
     ) -> None:
         self._inventory, self._reach = inventory, reach
@@ -34,22 +34,29 @@ class Likeness:
         columns += [trait[slots] for trait in traits]
         columns += [self._values(attribute) for attribute in attributes]
         self._lasting = _mixed(np.zeros(len(slots), np.uint64), columns)
+        self._first_values = columns[-len(attributes)] if attributes else None
 
     def looks(self) -> Hashes:
         columns = self._inventory.condition[self._slots], self._inventory.free[self._slots]
         totals = self._reach.total(self._slots, _mixed(self._lasting, columns))
         return totals + self._reach.has_faulty_pool
 
-    def _values(self, attribute: str) -> Integers:
+    def promise(self) -> Integers:
+        """For each node, the most free devices that agree in the first constraint's attribute."""
+        inventory = self._inventory
+        is_free = inventory.free[self._slots]
+        sites = inventory.site[self._slots][is_free]
+        values = 0 if self._first_values is None else self._first_values[is_free] % 2**32
+        pairs, counts = np.unique(sites * 2**32 + values, return_counts=True)
+        return self._reach.most(pairs // 2**32, counts)
+
+    def _values(self, kinds: Kinds) -> Integers:
         """Numbers the values of a constraint's attribute.
 
         A constraint only asks which devices agree. So a value that is found on no shared device is
         named after the first of the node's devices to have it, which is the same on similar nodes.
         """
         inventory, slots = self._inventory, self._slots
-        kinds = inventory.kinds(
-            ("attribute", attribute), lambda d: d.device.attribute(d.pool.driver, attribute)
-        )
         values, sites = kinds.of_slot[slots], inventory.site[slots]
         is_global = np.zeros(len(kinds.examples), np.bool_)
         is_global[values[self._reach.is_shared[sites]]] = True

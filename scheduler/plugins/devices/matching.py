@@ -7,7 +7,8 @@ the selector reads, so serial numbers that nobody asks about cost nothing.
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from operator import attrgetter
-from typing import NamedTuple
+from sys import intern
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,66 +16,51 @@ from numpy.typing import NDArray
 from scheduler.containers.arrays import Integers, Mask, Recent, grown
 from scheduler.model.quantity import LARGEST
 from scheduler.plugins.devices.candidates import ERRS, PASSES, consumption
-from scheduler.plugins.devices.cel.selector import Selector, selector
 from scheduler.plugins.devices.inventory import Inventory, Kinds
 from scheduler.plugins.devices.model.requests import Criteria, DeviceClass
 from scheduler.plugins.devices.pools import PoolDevice
 
-MOST_WORK = 3_000_000  # for all the selectors of one pod, in the units of `Selector`
+if TYPE_CHECKING:
+    from scheduler.plugins.devices.cel.selector import Selector
+
+Spend = Callable[[int, str], None]  # as `Cluster.spend`
+SELECTORS, REQUESTS = "its device selectors", "its requests for devices"
+_STEPS_TO_COMPILE = 6  # for each character
 _UNTRIED = -1
 
 
-class TooCostly(Exception):
-    """A pod's selectors take too long over all the devices."""
-
-
-class Budget:
-    """Counts work whether or not it was cached, so that no answer depends on earlier pods."""
-
-    def __init__(self) -> None:
-        self.spent = 0
-        self._paid: set[Hashable] = set()
-
-    def spend(self, work: int) -> None:
-        self.spent += work
-        if self.spent > MOST_WORK:
-            raise TooCostly
-
-    def spend_once(self, purpose: Hashable, work: int) -> None:
-        if purpose not in self._paid:
-            self._paid.add(purpose)
-            self.spend(work)
-
-
 class _Answers:
-    """What one selector says of each kind of device."""
+    """What one selector says of each kind of device. They outlast an attempt that is cut short."""
 
-    def __init__(self, compiled: Selector, kinds: Kinds) -> None:
-        self.kinds = kinds
-        self.compiled = compiled
+    def __init__(self, selector: "Selector", kinds: Kinds) -> None:
+        self.kinds, self._selector = kinds, selector
         self._verdicts: NDArray[np.int8] = np.zeros(0, np.int8)
-        self._work: NDArray[np.int32] = np.zeros(0, np.int32)
+        self._errors: dict[int, str] = {}
 
-    def among(self, slots: Mask, budget: Budget) -> NDArray[np.int8]:
+    def among(self, slots: Mask, spend: Spend) -> NDArray[np.int8]:
+        def pay(steps: int) -> None:
+            spend(steps, SELECTORS)
+
         examples = self.kinds.examples
         if len(self._verdicts) < len(examples):
             self._verdicts = grown(self._verdicts, len(examples), _UNTRIED)
-            self._work = grown(self._work, len(examples))
         needed = np.zeros(len(examples), np.bool_)
         needed[self.kinds.of_slot[slots]] = True
-        budget.spend(int(self._work[needed].sum()))
         for kind in np.flatnonzero(needed & (self._verdicts == _UNTRIED)).tolist():
-            answer, work = self.compiled.evaluate(examples[kind].pool.driver, examples[kind].device)
+            answer = self._selector.evaluate(examples[kind].pool.driver, examples[kind].device, pay)
+            if isinstance(answer, str):
+                self._errors[kind] = intern(answer)
             self._verdicts[kind] = ERRS if isinstance(answer, str) else answer
-            self._work[kind] = work
-            budget.spend(work)
         return self._verdicts[self.kinds.of_slot]
+
+    def error(self, device: PoolDevice) -> str | None:
+        return self._errors.get(self.kinds.of_slot.item(device.slot))
 
 
 class Selection(NamedTuple):
     """All that depends on a request and the slices, and not on what is taken."""
 
-    selectors: list[tuple[str, int, Selector]]  # each with its class, if any, and its position
+    selectors: list[tuple[str, int, _Answers]]  # each with its class, if any, and its position
     verdicts: bytes  # of the selectors, for each slot
     erring: Mask
     matching: Mask  # passes the selectors and is large enough
@@ -83,69 +69,90 @@ class Selection(NamedTuple):
 
     def error(self, device: PoolDevice) -> tuple[str, str]:
         """The class whose selector fails on it, or '' for the claim's own, and the message."""
-        for device_class, position, compiled in self.selectors:
-            answer, _ = compiled.evaluate(device.pool.driver, device.device)
-            if isinstance(answer, str):
+        for device_class, position, answers in self.selectors:
+            if answer := answers.error(device):
                 return device_class, f"selector #{position}: {answer} (on device {device})"
         raise AssertionError(f"no selector fails on {device}")
 
 
 class Matcher:
-    def __init__(self, inventory: Inventory) -> None:
+    def __init__(self, inventory: Inventory, spend: Spend) -> None:
+        self.spend = spend
         self._inventory = inventory
+        self._selectors: Recent[str, Selector] = Recent(256)
         self._answers: Recent[str, _Answers] = Recent(256)
 
-    def selection(self, criteria: Criteria, device_class: DeviceClass, budget: Budget) -> Selection:
+    def selection(self, criteria: Criteria, device_class: DeviceClass) -> Selection:
         owners = (device_class.name, device_class.selectors), ("", criteria.selectors)
         selectors = []
         passing = self._inventory.listed
         erring = np.zeros_like(passing)
+        self.spend(30 + len(passing) // 20, REQUESTS)  # which bounds the columns' memory too
         for owner, expressions in owners:
             for position, expression in enumerate(expressions):
-                answers = self._answers_of(expression, budget)
-                selectors.append((owner, position, answers.compiled))
-                verdicts = answers.among(passing, budget)
+                self.spend(20 + len(passing) // 100, SELECTORS)
+                answers = self._answers_of(expression)
+                selectors.append((owner, position, answers))
+                verdicts = answers.among(passing, self.spend)
                 erring |= passing & (verdicts == ERRS)
                 passing = passing & (verdicts == PASSES)
-        large_enough, headroom = self._capacity(criteria, budget)
+        large_enough, headroom = self._capacity(criteria)
         matching = passing & large_enough
-        allowed = matching & self._unhindered(criteria, budget)
+        allowed = matching & self._unhindered(criteria)
         by_slot = (passing + erring * np.int8(ERRS)).tobytes()
         return Selection(selectors, by_slot, erring, matching, allowed, headroom)
 
-    def _answers_of(self, expression: str, budget: Budget) -> _Answers:
-        compiled, slots = selector(expression), len(self._inventory.slots)
-        names = compiled.names_read
-        budget.spend_once(expression, compiled.work_to_compile)
-        budget.spend_once(names, slots * 2)
-        budget.spend(20 + slots // 100)
-        kinds = self._inventory.kinds(names, _describer(names))
+    def values(self, attribute: str) -> Kinds:
+        """The devices by their value of a constraint's attribute."""
+        return self._kinds(
+            ("attribute", attribute), lambda d: d.device.attribute(d.pool.driver, attribute)
+        )
+
+    def _kinds(self, respect: Hashable, describe: Callable[[PoolDevice], Hashable]) -> Kinds:
+        """Paid for afterwards, so that however large the cluster, the next attempt gets further."""
+        kinds, slots = self._inventory.kinds(respect, describe), self._inventory.slots
+        new = len(slots) - len(kinds.of_slot)
+        kinds.extend(slots)
+        self.spend(2 * new, REQUESTS)
+        return kinds
+
+    def _answers_of(self, expression: str) -> _Answers:
+        selector = self._selectors.obtain(expression, lambda: self._compile(expression))
+        kinds = self._kinds(selector.names_read, _describer(selector.names_read))
         if expression in self._answers and self._answers[expression].kinds is not kinds:
             del self._answers[expression]
-        return self._answers.obtain(expression, lambda: _Answers(compiled, kinds))
+        return self._answers.obtain(expression, lambda: _Answers(selector, kinds))
 
-    def _capacity(self, criteria: Criteria, budget: Budget) -> tuple[Mask, dict[str, Integers]]:
+    def _compile(self, expression: str) -> "Selector":
+        from scheduler.plugins.devices.cel.selector import LONGEST, Selector  # few need it
+
+        self.spend(_STEPS_TO_COMPILE * min(len(expression), LONGEST), SELECTORS)
+        return Selector(expression)
+
+    def _capacity(self, criteria: Criteria) -> tuple[Mask, dict[str, Integers]]:
         inventory = self._inventory
         if not (criteria.capacity or inventory.consumed):
             return inventory.listed, {}
-        kinds = inventory.kinds("capacity", lambda d: (d.device.shareable, d.device.capacity))
+        kinds = self._kinds("capacity", lambda d: (d.device.shareable, d.device.capacity))
         count = len(kinds.examples)
-        budget.spend(5 * count + len(inventory.slots) // 100)
         enough = np.zeros(count, np.bool_)
         headroom: dict[str, Integers] = {}
         for kind, example in enumerate(kinds.examples):
+            self.spend(3 + len(criteria.capacity) // 10 + len(example.device.capacity), REQUESTS)
             amounts = consumption(criteria, example.device)
             enough[kind] = amounts is not None
             sizes = dict(example.device.capacity)
             for name, amount in amounts or ():
                 if name not in headroom:
+                    self.spend(len(inventory.slots) // 10, REQUESTS)
                     headroom[name] = np.full(count, LARGEST)
                 headroom[name][kind] = min(sizes[name].value - amount, LARGEST)
         return enough[kinds.of_slot], {name: room[kinds.of_slot] for name, room in headroom.items()}
 
-    def _unhindered(self, criteria: Criteria, budget: Budget) -> Mask:
-        kinds = self._inventory.kinds("taints", attrgetter("taints"))
-        budget.spend(20 + 5 * len(kinds.examples) + len(kinds.of_slot) // 100)
+    def _unhindered(self, criteria: Criteria) -> Mask:
+        kinds = self._kinds("taints", attrgetter("taints"))
+        taints = sum(len(example.taints) for example in kinds.examples)
+        self.spend(len(kinds.examples) + taints * len(criteria.tolerations) // 4, REQUESTS)
         usable = [all(map(criteria.tolerates, example.taints)) for example in kinds.examples]
         return np.array(usable, np.bool_)[kinds.of_slot] & ~self._inventory.unsupported
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from scheduler import Pod
 from scheduler.plugins.devices import extended
 from scheduler.plugins.devices.index import Devices
+from scheduler.plugins.devices.matching import REQUESTS
 from scheduler.plugins.devices.model.claims import MOST_CONSUMERS, ResourceClaim
 from scheduler.plugins.devices.model.requests import MOST_DEVICES, ClaimSpec, Demand
 
@@ -29,6 +30,15 @@ class Needs:
             specs.append(extended.claim_for(self.pod.shape.extended, resources).parsed)
         return tuple(spec.demand for spec in specs)
 
+    def count_of(self, device_class: str) -> int:
+        """How many devices of the class it asks for, by each request's first such alternative."""
+        count = 0
+        for request in (each for d in self.demands(self.resources) for each in d.requests):
+            wish = next((w for w in request if w.criteria.device_class == device_class), None)
+            if wish and not wish.admin_access:
+                count += wish.count or MOST_DEVICES
+        return count
+
     def key_of(self, position: int) -> str:
         is_named = position < len(self.pending)
         return self.pending[position].key if is_named else extended_key(self.pod)
@@ -41,6 +51,7 @@ def extended_key(pod: Pod) -> str:
 def needs_of(pod: Pod, devices: Devices) -> Needs:
     """Raises Unusable."""
     needs = Needs(pod)
+    devices.cluster.spend(2 * len(pod.resource_claims) + len(pod.shape.extended), REQUESTS)
     for claim in _named_claims(pod, devices).values():
         if claim.allocation:
             _require_a_seat(pod, claim, devices)
@@ -106,6 +117,7 @@ def _require_possible(key: str, spec: ClaimSpec, devices: Devices) -> None:
         raise Unusable(f"claim {key} uses {spec.unsupported}, {_UNSUPPORTED}")
     fewest = 0
     for request in spec.demand.requests:
+        devices.cluster.spend(1 + len(request) // 2, REQUESTS)
         fewest += min(wish.count or 1 for wish in request)
         for wish in request:
             _require_class(wish.criteria.device_class, wish.name, devices)

@@ -31,6 +31,7 @@ from scheduler.model.quantity import duration
 from scheduler.model.selectors import NODE_NAME, Requirement, Selector
 from scheduler.plugins.devices import extended
 from scheduler.plugins.devices.allocation import allocation_of
+from scheduler.plugins.devices.allocator import Choice
 from scheduler.plugins.devices.binding import Binding, is_alone, leaving
 from scheduler.plugins.devices.events import (
     DeviceClassChanged,
@@ -39,19 +40,18 @@ from scheduler.plugins.devices.events import (
     ResourceClaimChanged,
 )
 from scheduler.plugins.devices.index import Devices
-from scheduler.plugins.devices.matching import MOST_WORK
+from scheduler.plugins.devices.matching import REQUESTS
 from scheduler.plugins.devices.model.claims import FINALIZER, ResourceClaim
 from scheduler.plugins.devices.model.requests import Demand
 from scheduler.plugins.devices.needs import Needs, Unusable, extended_key, leftover, needs_of
-from scheduler.plugins.devices.reasons import CANNOT_ALLOCATE, TIMED_OUT, Reasons
-from scheduler.plugins.devices.survey import ERRS, effort_of
+from scheduler.plugins.devices.reasons import CANNOT_ALLOCATE, Reasons
+from scheduler.plugins.devices.survey import ERRS
 from scheduler.plugins.rules import Rule
 
 # A new pod's claims often come a moment after it. For this long it is not called unschedulable.
 CLAIMS_MAY_LAG = 3.0
-MOST_EFFORT = 1_500_000  # steps in one decision, with all its trials
+_STEPS_TO_ALLOCATE = 30  # for each device
 _NOT_AVAILABLE = "resourceclaim not available on the node"
-_TOO_COSTLY = "the device selectors cost too much to evaluate on every device"
 
 
 class DynamicResourcesArgs(Arguments, frozen=True):
@@ -90,6 +90,7 @@ class DynamicResources(Plugin):
         cluster, until = self.cluster, pod.created + CLAIMS_MAY_LAG
         awaited = (use for use in pod.resource_claims if use.key or use.template)
         if cluster.now >= until or all(self._devices.claim(use.key) for use in awaited):
+            cluster.cancel((ResourceClaim, pod.uid))
             return None
         news = ResourceClaimChanged(pod.uid)
         cluster.call_at((ResourceClaim, pod.uid), until, lambda: cluster.emit(news))
@@ -143,8 +144,8 @@ class DynamicResources(Plugin):
             return None
         scores = np.zeros(nodes.size)
         for resources, among in extended.by_node(needs.resources, nodes, nodes.in_play):
-            if survey := self._devices.survey(needs.demands(resources)):
-                scores[among] = np.maximum(survey.outcomes(among)[among], 0)
+            survey = self._devices.survey(needs.demands(resources))
+            scores[among] = np.maximum(survey.outcomes(among)[among], 0)
         return np.floor(100 * scores / max(scores.max(), 1))
 
     def reserve(self, pod: Pod, node: Node) -> None:
@@ -158,12 +159,15 @@ class DynamicResources(Plugin):
             pending.append(ResourceClaim.decode(msgspec.json.encode(own.manifest(pod))))
         if pending:
             survey = devices.survey(needs.demands(resources))
-            solution = survey and survey.solve(self.cluster.nodes.index(node.name))
-            if not solution or solution.shortages:
+            solution = survey.solve(self.cluster.nodes.index(node.name))
+            if solution.shortages:
                 raise Unusable(f'{CANNOT_ALLOCATE} on node "{node.name}"')
-            for position, claim in enumerate(pending):
-                choices = [choice for choice in solution.choices if choice.claim == position]
-                allocation = allocation_of(claim, choices, devices.classes, node.name)
+            choices: list[list[Choice]] = [[] for _ in pending]
+            for choice in solution.choices:
+                choices[choice.claim].append(choice)
+                self.cluster.spend(_STEPS_TO_ALLOCATE * len(choice.picks), REQUESTS)
+            for claim, chosen in zip(pending, choices, strict=True):
+                allocation = allocation_of(claim, chosen, devices.classes, node.name)
                 claims.append(replace(claim, allocation=allocation))
         if claims or pod.extended_resource_claim:
             self.cycle_state(pod)[Binding] = Binding(devices, claims, own)
@@ -194,19 +198,32 @@ class DynamicResources(Plugin):
         yield DeviceClassChanged
         if pod.resource_claims or extended.served(pod, self._devices.class_serving):
             yield ResourceClaimChanged, pod.uid
-            yield from (DevicesChanged, DevicesFreed, NodeAdded, NodeLabelsChanged)
+            yield from (DevicesChanged, NodeAdded, NodeLabelsChanged, *self._freed_for(pod))
             yield from [NodeAllocatableChanged] if pod.shape.extended else ()
 
     def may_help(self, pod: Pod, event: Event) -> bool:
-        if isinstance(event, ResourceClaimChanged):
+        if isinstance(event, ResourceClaimChanged | DeviceClassChanged | DevicesFreed):
             return True
+        try:
+            needs_of(pod, self._devices)
+        except Unusable:
+            return False
+        return True
+
+    def _freed_for(self, pod: Pod) -> list[Topic]:
+        """Without a survey, which only an attempt may make, any freed device may help."""
         try:
             needs = needs_of(pod, self._devices)
         except Unusable:
-            return isinstance(event, DeviceClassChanged)
-        if isinstance(event, DevicesFreed):
-            return self._devices.could_use(needs.demands(needs.resources), event.devices)
-        return True
+            return []
+        if not (demands := needs.demands(needs.resources)):
+            return []
+        if (survey := self._devices.known_survey(demands)) is None:
+            return [DevicesFreed]
+        # On a node that offers an extended resource itself, the pod needs fewer devices.
+        is_exact = not needs.resources or len(demands) == len(needs.resources) == 1
+        needed = survey.least_needed if is_exact and not survey.wants_shared_devices else []
+        return [(DevicesFreed, self._holdings.waits.of(pod, survey.wanted, needed))]
 
     def _binding(self, pod: Pod) -> Binding | None:
         is_ours = pod.resource_claims or pod.shape.extended
@@ -219,6 +236,7 @@ class DynamicResources(Plugin):
     def _usable_on(self, claim: ResourceClaim) -> Mask:
         nodes, allocation = self.cluster.nodes, claim.allocation
         assert allocation is not None
+        self.cluster.spend(10 + len(allocation.results), REQUESTS)
         is_overdue = 0 < allocation.made <= self.cluster.now - self.patience
         if claim.failed_condition() or (is_overdue and not claim.meets_binding_conditions()):
             return nodes.mask()
@@ -230,16 +248,11 @@ class DynamicResources(Plugin):
     def _shortages(
         self, needs: Needs, demands: tuple[Demand, ...], among: Mask
     ) -> Iterator[Refusal]:
-        if self._devices.charge(needs.pod, 0) > MOST_EFFORT:
-            raise Unusable(TIMED_OUT)
-        if (survey := self._devices.survey(demands)) is None:
-            self._devices.charge(needs.pod, effort_of(MOST_WORK))
-            raise Unusable(_TOO_COSTLY)
+        survey = self._devices.survey(demands)
         if any(claim.key in self._holdings.would_be_freed for claim in needs.allocated):
             yield Refusal(among, CANNOT_ALLOCATE)  # these victims would take its own claim along
             return
         outcomes = survey.outcomes(among)
-        self._devices.charge(needs.pod, survey.take_effort())
         if (refused := among & (outcomes < 0)).any():
             reasons = Reasons(self._devices, needs, survey)
             if survey.may_err and (erring := refused & (outcomes == ERRS)).any():

@@ -74,11 +74,6 @@ class PoolDevice:
                 bump(consumed, capacity, amount)
         self.consumed = consumed or _NOTHING
 
-    def partitions(self) -> list["PoolDevice"]:
-        """The devices that draw on one of its counter sets, itself included."""
-        names = {name for (name, _), _ in self.device.counters}
-        return [*{d: None for name in sorted(names) for d in self.pool.by_counter_set[name]}]
-
 
 class Pool:
     """One with a fault offers no devices."""
@@ -131,6 +126,13 @@ class Pool:
             for name, device in self.devices.items():
                 if rule.device in ("", name):
                     device.taints += (rule.taint,)
+
+
+def with_partitions(devices: Collection[PoolDevice]) -> list[PoolDevice]:
+    """These devices, and the others that draw on one of their counter sets."""
+    sets = {(d.pool, name): None for d in devices for (name, _), _ in d.device.counters}
+    related = (other for pool, name in sets for other in pool.by_counter_set[name])
+    return list(dict.fromkeys((*devices, *related)))
 
 
 def applies(rule: DeviceTaintRule, pool: PoolId) -> bool:

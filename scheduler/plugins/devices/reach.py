@@ -45,6 +45,7 @@ class Reach:
         self._paired_rows: Integers = paired_rows[order]
         self._paired_sites: Integers = np.concatenate([local, *sites])[order]
         self._starts = np.searchsorted(self._paired_rows, np.arange(size + 1))
+        self.steps_to_count = (len(inventory.slots) + len(paired_rows)) // 150
         self.has_faulty_pool: Mask = (
             self._by_row(np.array([bool(s.faulty) for s in self._sites], np.int64)) > 0
         )
@@ -52,6 +53,12 @@ class Reach:
     def count(self, slots: Mask) -> Integers:
         """How many of these devices each node reaches."""
         return self._by_row(np.bincount(self._inventory.site[slots], minlength=len(self._sites)))
+
+    def most(self, sites: Integers, values: Integers) -> Integers:
+        """For each node, the sum of the highest value at each site that it reaches."""
+        by_site = np.zeros(len(self._sites), np.int64)
+        np.maximum.at(by_site, sites, values)
+        return self._by_row(by_site)
 
     def total(self, slots: Integers, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
         """For each node, the sum of the values of the devices that it reaches. It wraps around."""

@@ -11,7 +11,7 @@ from scheduler.plugins.devices.index import Devices
 from scheduler.plugins.devices.model.claims import ResourceClaim
 from scheduler.plugins.devices.needs import Needs
 from scheduler.plugins.devices.shortage import Lack, Shortage
-from scheduler.plugins.devices.survey import GAVE_UP, POOL_IN_THE_WAY, SHORT, Survey
+from scheduler.plugins.devices.survey import GAVE_UP, NOT_SEARCHED, POOL_IN_THE_WAY, SHORT, Survey
 
 CANNOT_ALLOCATE = "cannot allocate all claims"
 TIMED_OUT = "timed out trying to allocate devices"
@@ -37,7 +37,7 @@ class Reasons:
             short = short & ~skipping
         yield Refusal(short & ~survey.reaches_any, CANNOT_ALLOCATE, False, details=details)
         yield self._curable(short & survey.reaches_any, CANNOT_ALLOCATE)
-        if (gave_up := refused & (outcomes == GAVE_UP)).any():
+        if (gave_up := refused & ((outcomes == GAVE_UP) | (outcomes == NOT_SEARCHED))).any():
             yield Refusal(gave_up, TIMED_OUT, False)
         blocked = np.flatnonzero(refused & (outcomes == POOL_IN_THE_WAY)).tolist()
         mask = self.devices.cluster.nodes.mask

@@ -7,16 +7,16 @@ were taken or freed meanwhile.
 
 from collections.abc import Mapping
 from functools import cached_property, reduce
+from itertools import islice
 from operator import or_
 
 import numpy as np
 
-from scheduler.containers.arrays import Integers, Mask, Memo
+from scheduler.containers.arrays import Integers, Mask, Memo, has_any
 from scheduler.plugins.devices.allocator import MOST_STEPS, Solution, allocate
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.likeness import Likeness
-from scheduler.plugins.devices.matching import Budget, Matcher, Selection
-from scheduler.plugins.devices.model.claims import DeviceId
+from scheduler.plugins.devices.matching import REQUESTS, Matcher, Selection
 from scheduler.plugins.devices.model.requests import (
     MOST_DEVICES,
     Alternative,
@@ -28,15 +28,16 @@ from scheduler.plugins.devices.reach import Reach
 from scheduler.plugins.devices.shortage import Lack
 
 # A node's outcome is one of these, or else a score that is higher for earlier alternatives.
-SHORT, GAVE_UP, ERRS, POOL_IN_THE_WAY, _UNKNOWN = -1, -2, -3, -4, -5
-MOST_STEPS_IN_ALL = 500_000
-_ORDINARY_STEPS, _ORDINARY_WORK = 1000, 200_000
+SHORT, GAVE_UP, ERRS, POOL_IN_THE_WAY, NOT_SEARCHED, _UNKNOWN = -1, -2, -3, -4, -5, -6
+STEPS_FOR_MORE_NODES = 300_000  # once one fits, the others are searched only for so long
+_FIRST_STEPS = 10_000  # all nodes get these before any gets more
+_SEARCH = "the search for its devices"
 _MOST_ALTERNATIVES = 8
 _FEW_ROWS = 4  # searching these costs less than a pass over the columns
 
 
 class Survey:
-    """Holds as long as its `reach` and the classes do. Making one may raise TooCostly."""
+    """Holds as long as its `reach` and the classes do."""
 
     def __init__(
         self,
@@ -51,19 +52,18 @@ class Survey:
         self._wishes = [wish for request in self._requests for wish in request]
         self._attributes = sorted({c.attribute for demand in demands for c in demand.constraints})
         self._has_alternatives = len(self._wishes) > len(self._requests)
-        budget = Budget()
-        budget.spend(len(inventory.slots) * (2 * len(self._attributes) + len(self._wishes) // 10))
+        self._matcher, self._spend = matcher, matcher.spend
+        self._spend(len(self._wishes), REQUESTS)
         self.selections: dict[Criteria, Selection] = {
-            criteria: matcher.selection(criteria, classes[criteria.device_class], budget)
+            criteria: matcher.selection(criteria, classes[criteria.device_class])
             for criteria in dict.fromkeys(wish.criteria for wish in self._wishes)
         }
-        self._effort = effort_of(budget.spent)
         nothing = np.zeros_like(inventory.listed)
         self._erring = reduce(or_, (s.erring for s in self.selections.values()), nothing)
         self.may_err = bool(self._erring.any())
-        self._wanted = reduce(or_, (s.matching for s in self.selections.values()), self._erring)
-        self._is_wanted = self._wanted.tobytes()
-        self._by_look = Memo(2048)
+        self.wanted = reduce(or_, (s.matching for s in self.selections.values()), self._erring)
+        self._is_wanted = self.wanted.tobytes()
+        self._by_look = Memo(4 * reach.size + 64)  # by look and steps allowed
         self._seen = inventory.changes
         self._solved: tuple[int, int, Solution] | None = None
         self._outcomes = self._by_counts()
@@ -71,51 +71,74 @@ class Survey:
     def outcomes(self, rows: Mask) -> Integers:
         """The outcome on each of these nodes. What it says of other nodes means nothing."""
         self._catch_up()
-        open_rows = np.flatnonzero((self._outcomes == _UNKNOWN) & rows)
+        outcomes = self._outcomes
+        is_open = (outcomes <= NOT_SEARCHED) & rows
+        fits = has_any(is_open) and has_any((outcomes >= 0) & rows)
+        open_rows = np.flatnonzero(is_open & (outcomes == _UNKNOWN) if fits else is_open)
         if len(open_rows) > _FEW_ROWS:
-            self._by_looks(open_rows)
+            self._by_looks(open_rows, fits)
         else:
             for row in open_rows.tolist():
                 self.solve(row)
-        return self._outcomes
+        return outcomes
 
     def solve(self, row: int) -> Solution:
         """The devices that one node gives, or why it gives none."""
         self._catch_up()
-        if not (self._solved and self._solved[:2] == (row, self._seen)):
-            self._solved = row, self._seen, self._search(row, MOST_STEPS)
-        self._outcomes[row] = self._outcome(self._solved[2])
-        return self._solved[2]
+        is_new = not (self._solved and self._solved[:2] == (row, self._seen))
+        if is_new or not self._solved:
+            self._solved = row, self._seen, self._search(row, MOST_STEPS, explains=True)
+        solution = self._solved[2]
+        self._outcomes[row] = self._outcome(solution)
+        self._spend(solution.steps * is_new, _SEARCH)
+        return solution
 
-    def take_effort(self) -> int:
-        """In steps: how much more than ordinary work it has done since this was last asked."""
-        effort, self._effort = self._effort, 0
-        return effort
+    def usage(self) -> tuple[Integers, Integers]:
+        """For each node, how many wanted devices it has, and how many of those are unused."""
+        inventory = self._inventory
+        return self._counts, self._reach.count(self.wanted & inventory.free & ~inventory.in_use)
 
-    def cares_for(self, device_id: DeviceId) -> bool:
-        """Whether it could matter that this device is free."""
-        device = self._inventory.device(device_id)
-        related = (device.partitions() or [device]) if device else []
-        return any(self._is_wanted[each.slot] for each in related)
+    @cached_property
+    def least_needed(self) -> list[tuple[Mask, int]]:
+        """Sets of devices, each with how many of them a node must have free. Not all there is."""
+        needed: dict[frozenset[Criteria], int] = {}
+        for request in self._requests:
+            if not any(wish.admin_access for wish in request):
+                key = frozenset(wish.criteria for wish in request)
+                needed[key] = needed.get(key, 0) + min(wish.count or 1 for wish in request)
+        found = []
+        for criteria, count in islice(needed.items(), _MOST_ALTERNATIVES):
+            selections = map(self.selections.__getitem__, criteria)
+            found.append((reduce(or_, (each.allowed | each.erring for each in selections)), count))
+        return found
+
+    @cached_property
+    def wants_shared_devices(self) -> bool:
+        """Whether several claims, or several nodes, could use one of them."""
+        inventory = self._inventory
+        is_shared = inventory.shareable | self._reach.is_shared[inventory.site]
+        return has_any(self.wanted & inventory.listed & is_shared)
+
+    @cached_property
+    def _counts(self) -> Integers:
+        return self._reach.count(self.wanted)
 
     @cached_property
     def reaches_any(self) -> Mask:
         """The nodes that have a device which some request wants, free or not."""
-        return self._reach.count(self._wanted) > 0
+        return self._counts > 0
 
     @cached_property
     def unsupported(self) -> tuple[str, Mask] | None:
         """A field for which wanted devices are skipped, and the nodes that have such devices."""
-        skipped = self._wanted & self._inventory.unsupported
+        skipped = self.wanted & self._inventory.unsupported
         if not skipped.any():
             return None
         return self._inventory.slots[skipped.argmax()].unsupported, self._reach.count(skipped) > 0
 
-    def _search(self, row: int, most_steps: int) -> Solution:
+    def _search(self, row: int, most_steps: int, explains: bool = False) -> Solution:
         devices, faulty = self._reach.seen_from(row, self._is_wanted)
-        solution = allocate(self.demands, devices, faulty, self._verdicts, most_steps)
-        self._effort += max(solution.steps - _ORDINARY_STEPS, 0)
-        return solution
+        return allocate(self.demands, devices, faulty, self._verdicts, most_steps, explains)
 
     def _verdicts(self, criteria: Criteria) -> bytes:
         return self.selections[criteria].verdicts
@@ -134,15 +157,15 @@ class Survey:
         if self._seen == inventory.changes:
             return
         changed = inventory.changed_since(self._seen)
-        self._seen = inventory.changes
         if changed is not None:
             sites = {int(inventory.site[slot]) for slot in changed if self._is_wanted[slot]}
             if len(sites) <= _FEW_ROWS and not any(reach.is_shared[site] for site in sites):
                 for site in sites:
                     if (row := reach.own_row[site]) >= 0:
                         self._outcomes[row] = _UNKNOWN
+                self._seen = inventory.changes
                 return
-        self._outcomes = self._by_counts()
+        self._outcomes, self._seen = self._by_counts(), inventory.changes
 
     def _usable(self, wish: Alternative) -> Mask:
         selection, inventory = self.selections[wish.criteria], self._inventory
@@ -156,6 +179,7 @@ class Survey:
     def _by_counts(self) -> Integers:
         """Too few free devices rule a node out. Enough settle it only for one plain request."""
         reach = self._reach
+        self._spend(len(self._wishes) * (15 + reach.steps_to_count), REQUESTS)
         possible = np.ones(reach.size, np.bool_)
         scores = np.zeros(reach.size, np.int64)
         for request in self._requests:
@@ -177,7 +201,7 @@ class Survey:
         counts = {wish.count for wish in self._wishes}
         if len(self._requests) > 1 or self._attributes or None in counts:
             return False
-        return counts <= {1} or not self._inventory.condition[self._wanted].any()
+        return counts <= {1} or not self._inventory.condition[self.wanted].any()
 
     @cached_property
     def _likeness(self) -> Likeness:
@@ -186,33 +210,37 @@ class Survey:
             for selection in self.selections.values()
         )
         order_matters = self._has_alternatives or self.may_err
-        return Likeness(
-            self._inventory, self._reach, self._wanted, traits, self._attributes, order_matters
-        )
+        columns = len(self.selections) + 5 * len(self._attributes)
+        self._spend(columns * (10 + len(self.wanted) // 30), REQUESTS)
+        values = [self._matcher.values(attribute) for attribute in self._attributes]
+        return Likeness(self._inventory, self._reach, self.wanted, traits, values, order_matters)
 
-    def _by_looks(self, rows: Integers) -> None:
+    def _by_looks(self, rows: Integers, fits: bool) -> None:
+        """One search for each look, the most promising first, and the long ones last.
+
+        What is found is kept at once, so an attempt that runs out of work helps the next one.
+        """
+        self._spend(50 + len(self.wanted) // 20, _SEARCH)
         looks = self._likeness.looks()[rows]
         distinct, first, inverse = np.unique(looks, return_index=True, return_inverse=True)
-        outcomes = np.zeros(len(distinct), np.int64)
-        steps_left = MOST_STEPS_IN_ALL
-        for done, at in enumerate(np.argsort(first).tolist()):
-            look = int(distinct[at])
-            if (outcome := self._by_look.get(look)) is None:
-                # Half is kept back, so that a few hard nodes leave steps for the easy ones.
-                fair = max(
-                    steps_left // (len(distinct) - done), steps_left - MOST_STEPS_IN_ALL // 2
-                )
-                solution = self._search(int(rows[first[at]]), min(fair, MOST_STEPS))
-                steps_left -= solution.steps
-                outcome = self._outcome(solution)
-                if outcome != GAVE_UP or fair >= MOST_STEPS:
-                    self._by_look.keep(look, outcome)
-            outcomes[at] = outcome
+        examples, outcomes = rows[first], np.full(len(distinct), NOT_SEARCHED)
+        order = np.arange(len(distinct))
+        if len(distinct) > _FEW_ROWS:
+            order = np.lexsort((examples, -self._likeness.promise()[examples]))
+        steps = 0
+        for allowed in (_FIRST_STEPS, MOST_STEPS):
+            for at in order[outcomes[order] == NOT_SEARCHED].tolist():
+                question = distinct.item(at), allowed
+                if (outcome := self._by_look.get(question)) is None:
+                    if fits and steps > STEPS_FOR_MORE_NODES:
+                        continue
+                    solution = self._search(examples.item(at), allowed)
+                    outcome = self._by_look.keep(question, self._outcome(solution))
+                    steps += solution.steps
+                    self._spend(solution.steps, _SEARCH)
+                if outcome != GAVE_UP or allowed == MOST_STEPS:
+                    outcomes[at], fits = outcome, fits or outcome >= 0
         self._outcomes[rows] = outcomes[inverse]
-
-
-def effort_of(selector_work: int) -> int:
-    return max(selector_work - _ORDINARY_WORK, 0) // 4
 
 
 def _score(request: tuple[Alternative, ...], rank: int) -> int:
