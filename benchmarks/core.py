@@ -15,6 +15,7 @@ from statistics import mean, median_low
 import msgspec
 
 from benchmarks.growth import SHAPES
+from benchmarks.hopeless import STORIES
 from benchmarks.workloads import GROUP_STORIES, MEMBERS, NODES, Fleet, group_members, group_nodes
 from scheduler.core.engine import Engine
 from scheduler.core.instructions import Evict, RecordEvent
@@ -30,9 +31,9 @@ KINDS = builtin_kinds()
 class Bench:
     """Plays an API server that agrees to everything."""
 
-    def __init__(self):
+    def __init__(self, **rules):
         gc.set_threshold(20_000, 20, 50)  # as berth run does
-        self.engine = Engine(settings_for(), Random(0))
+        self.engine = Engine(settings_for(**rules), Random(0))
         self.engine.advance(time.time())
         self.version = self.bound = self.failures = self.evictions = 0
 
@@ -160,6 +161,26 @@ def growth(name):
     return figures | {"refused": bench.failures}
 
 
+def bystander(story):
+    """One plain pod starts each second, and one ends: that same pod, or else an older one."""
+    figures = {}
+    for figure, lag in (("ms_if_it_comes_and_goes", 0), ("ms_if_it_replaces_another", 100)):
+        bench, (cluster, hopeless) = Bench(enabled_rules=["make-way"]), STORIES[story](500)
+        bench.put(*cluster, *(pod(f"b{n}", cpu="10m", node=f"n{2 * n + 1}") for n in range(lag)))
+        bench.put(*(item for n in range(2000) for item in hopeless(n)))
+        bench.start()
+        bench.decide_all()
+        engine, started = bench.engine, time.process_time()
+        for step in range(100):
+            engine.advance(engine.cluster.now + 1)
+            bench.put(pod(f"b{step + lag}", cpu="10m"))
+            bench.decide_all()
+            engine.delete(Pod, f"default/b{step}")
+            bench.decide_all()
+        figures[figure] = (time.process_time() - started) * 10
+    return figures | {"bound": bench.bound}
+
+
 def annotations(count):
     """Another scheduler's pods, each with kubectl's copy of its manifest."""
     bench = Bench()
@@ -208,6 +229,7 @@ CASES = {
     "unschedulable: 10,000": lambda: unschedulable(10_000),
     **{f"group: {story}": lambda story=story: group(story) for story in GROUP_STORIES},
     **{f"growth: {name}": lambda name=name: growth(name) for name in SHAPES},
+    **{f"2,000 hopeless: {name}": lambda name=name: bystander(name) for name in STORIES},
     "annotations: 10,000 of 30 kB": lambda: annotations(10_000),
     "churn: 200,000 pods": lambda: churn(200_000),
 }

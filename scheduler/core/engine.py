@@ -52,7 +52,7 @@ class Engine:
         self._outbox = outbox = Outbox(cluster)
         lifecycle = Lifecycle(cluster.timers, observer)
         self.pods = lifecycle.pods
-        self._queue = queue = SchedulingQueue(cluster, settings, lifecycle, outbox)
+        self._queue = queue = SchedulingQueue(cluster, settings, lifecycle, outbox, observer)
         self._writes = writes = Writes(cluster.store, outbox)
         self._reservations = reservations = Reservations(cluster, writes)
         self._binding = binding = BindingCycle(
@@ -102,7 +102,8 @@ class Engine:
 
     @property
     def next_timer(self) -> float | None:
-        return self.cluster.timers.next
+        due, rest = self.cluster.timers.next, self._queue.shares.rests_until
+        return min(due or rest, rest) if rest > self.cluster.now else due
 
     @property
     def oldest_wait(self) -> float | None:

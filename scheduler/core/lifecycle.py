@@ -107,6 +107,7 @@ class QueuedPod:
     attempts: int = 0
     failures: int = 0
     backoff_ends: float = 0.0
+    heard: int = 0  # when it was last tried or told of an event, among the serials of placed pods
     has_lost_a_place: bool = False
     swept: bool = False
     deadline_warned: bool = False

@@ -32,6 +32,10 @@ class Plugin(Subscriber):
     weight: ClassVar[int] = 1
     # None: any event may help, but does not cut the pod's backoff short.
     wakes_on: ClassVar[tuple[type[Event], ...] | None] = None
+    wakes_at_once: ClassVar[bool] = True  # False: its events do not cut a backoff short
+    # Whether its answers follow from the cluster as it is, whatever happened before. A pod that has
+    # come and gone since a refusal then changes nothing, and the refused pod does not hear of it.
+    is_memoryless: ClassVar[bool] = False
     patience: float = 600.0  # seconds for which `ready` may say False
     cause: ClassVar[Cause] = Cause.RULES
 

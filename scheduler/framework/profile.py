@@ -70,6 +70,7 @@ class Profile:
     def __init__(self, spec: ProfileSpec, cluster: Cluster) -> None:
         self.name = spec.name
         self._nodes, self._cycle_states = cluster.nodes, cluster.cycle_states
+        self._spend = cluster.spend
         built = [(each, _build(each, cluster)) for each in spec.plugins]
         self.plugins = [plugin for _, plugin in built]
         self._weights = {p: p.weight if s.weight is None else s.weight for s, p in built}
@@ -111,6 +112,7 @@ class Profile:
         at, among = self.begin(pod), self._nodes.present if among is None else among
         verdict = Verdict(among, among, partial(self.run_filters, pod, only=only))
         if pre_filter_nodes(_only(at["preFilter"], only), pod, verdict):
+            self._spend(50 + pod.shape.size // 20, "running the filters")
             plugins, judged = _only(at["filter"], only), among if thorough else None
             verdict.feasible = filter_nodes(
                 plugins, pod, self._nodes, verdict.feasible, verdict.refusals, judged, again

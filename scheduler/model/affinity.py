@@ -1,7 +1,6 @@
 """A pod's wishes about nodes and about other pods."""
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +15,7 @@ from scheduler.model.selectors import (
     WireSelector,
     label_selector,
 )
-from scheduler.model.wire import Wire, part
+from scheduler.model.wire import LONG, Wire, part, recurring
 
 
 class PodQuery(NamedTuple):
@@ -43,6 +42,10 @@ class Affinity(NamedTuple):
     pod_affinity: tuple[Term, ...] = ()
     pod_anti_affinity: tuple[Term, ...] = ()
     preferred: tuple[Term, ...] = ()
+    is_long: bool = False
+
+    def terms(self) -> tuple[Term, ...]:
+        return self.pod_affinity + self.pod_anti_affinity + self.preferred
 
     def selectors(self) -> Iterator[Selector]:
         """Those of the required rules."""
@@ -149,7 +152,7 @@ _affinity = msgspec.json.Decoder(_Affinity | None)
 _spreads = msgspec.json.Decoder(list[WireSpread] | None)
 
 
-@lru_cache(maxsize=1024)
+@recurring(1024)
 def parse_affinity(raw: bytes, namespace: str) -> Affinity:
     wire = part(_affinity, raw, "spec.affinity") or _Affinity()
     near, apart = wire.pod_affinity or _PodAffinity(), wire.pod_anti_affinity or _PodAffinity()
@@ -162,10 +165,11 @@ def parse_affinity(raw: bytes, namespace: str) -> Affinity:
             for sign, side in ((1, near), (-1, apart))
             for wish in side.preferred or ()
         ),
+        is_long=len(raw) > LONG,
     )
 
 
-@lru_cache(maxsize=1024)
+@recurring(1024)
 def parse_spread(raw: bytes) -> tuple[Spread, ...]:
     wires = part(_spreads, raw, "spec.topologySpreadConstraints")
     return tuple(wire.parsed() for wire in wires or ())

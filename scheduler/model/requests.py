@@ -62,7 +62,8 @@ def sum_of(
     for position, container in enumerate(init_containers + containers):
         request = assumed | millis(requests_of(container), f"container {container.name}: {_FIELD}")
         if position < len(init_containers) and container.restart_policy != "Always":
-            peak = largest(peak, add(request, running))
+            for name, amount in request.items():
+                peak[name] = max(peak.get(name, 0), amount + running.get(name, 0))
         else:
             add(running, request)
     return largest(running, peak) if peak else running

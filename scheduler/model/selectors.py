@@ -86,7 +86,9 @@ class NodeSelector(NamedTuple):
         return {need.key for term in self.terms for need in term.requirements}
 
     def narrowed(self, selector: Selector) -> "NodeSelector":
-        return NodeSelector(tuple(term.joined(selector) for term in self.terms))
+        return NodeSelector(
+            tuple(Selector(t.requirements + selector.requirements) for t in self.terms)
+        )
 
 
 EVERYTHING = Selector()

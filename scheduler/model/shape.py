@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -11,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from scheduler.model.affinity import Affinity, Spread, parse_affinity, parse_spread
+from scheduler.model.limits import past_limit
 from scheduler.model.node import TOLERATION_OPERATORS, Toleration
 from scheduler.model.quantity import Quantity, millis
 from scheduler.model.requests import (
@@ -23,7 +23,7 @@ from scheduler.model.requests import (
     totals,
 )
 from scheduler.model.selectors import NodeSelector, Selector, unknown_operator
-from scheduler.model.wire import NULL, Wire, intern, part
+from scheduler.model.wire import NULL, Wire, intern, part, recurring
 
 ANY_ADDRESS = "0.0.0.0"
 
@@ -56,6 +56,8 @@ class Shape:
     node_features: tuple[str, ...]  # that its node must declare
     pod_group: str  # the name in spec.schedulingGroup
     unsupported: str | None
+    past_limit: str | None
+    size: int  # in bytes of JSON, which tells what it costs to read
 
 
 class _Named(Wire):
@@ -105,19 +107,20 @@ _name = msgspec.json.Decoder(str | None)
 
 
 def shape_of(wire: WireShape, namespace: str, volume_images: list[str]) -> Shape:
-    key = blake2b(_encode((namespace, wire, volume_images)), digest_size=16).digest()
+    encoded = _encode((namespace, wire, volume_images))
+    key = blake2b(encoded, digest_size=16).digest()
     shape = _shapes.get(key)
     if shape is None:
-        shape = _shapes[key] = _parse(wire, namespace, volume_images)
+        shape = _shapes[key] = _parse(wire, namespace, volume_images, len(encoded))
     return shape
 
 
-@lru_cache(maxsize=256)
+@recurring(256)
 def _parse_tolerations(raw: bytes) -> tuple[Toleration, ...]:
     return part(_tolerations, raw, "spec.tolerations") or ()
 
 
-def _parse(wire: WireShape, namespace: str, volume_images: list[str]) -> Shape:
+def _parse(wire: WireShape, namespace: str, volume_images: list[str], size: int) -> Shape:
     containers, init_containers = wire.containers or [], wire.init_containers or []
     pod_level = wire.pod_level_requests()
     requests, weighed = totals(
@@ -131,6 +134,8 @@ def _parse(wire: WireShape, namespace: str, volume_images: list[str]) -> Shape:
     affinity = parse_affinity(bytes(wire.affinity), namespace)
     spread = parse_spread(bytes(wire.topology_spread_constraints))
     labels = Selector.of(wire.node_selector or {})
+    excess = past_limit(affinity, labels, spread, tolerations, requests)
+    is_narrowed = wire.node_selector and not excess
     return Shape(
         scheduler=intern(wire.scheduler_name or "default-scheduler"),
         priority=wire.priority or 0,
@@ -139,7 +144,7 @@ def _parse(wire: WireShape, namespace: str, volume_images: list[str]) -> Shape:
         requests=requests,
         non_zero_requests=weighed,
         required_labels=labels,
-        node_selector=affinity.nodes.narrowed(labels) if wire.node_selector else affinity.nodes,
+        node_selector=affinity.nodes.narrowed(labels) if is_narrowed else affinity.nodes,
         affinity=affinity,
         spread=spread,
         tolerations=tolerations,
@@ -155,6 +160,8 @@ def _parse(wire: WireShape, namespace: str, volume_images: list[str]) -> Shape:
         node_features=tuple(_node_features(wire)),
         pod_group=(group and part(_name, group, "spec.schedulingGroup.podGroupName")) or "",
         unsupported=_unsupported(wire, affinity, spread, tolerations),
+        past_limit=excess,
+        size=size,
     )
 
 

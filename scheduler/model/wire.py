@@ -1,14 +1,16 @@
 """What the JSON of every kind has in common."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from types import MappingProxyType
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Concatenate, ParamSpec, Self, TypeVar
 
 import msgspec
 from msgspec import Raw
 
 T = TypeVar("T")
+P = ParamSpec("P")
+LONG = 4096  # bytes of JSON
 NULL = Raw(b"null")
 NOTHING: Mapping[str, str] = MappingProxyType({})
 _texts = msgspec.json.Decoder(dict[str, str | None] | None)
@@ -26,6 +28,20 @@ class Value(msgspec.Struct, frozen=True, gc=False):
 def intern(text: str) -> str:
     """One copy of a string that recurs. `sys.intern` never frees any on Python 3.12."""
     return text
+
+
+def recurring(
+    maxsize: int,
+) -> Callable[[Callable[Concatenate[bytes, P], T]], Callable[Concatenate[bytes, P], T]]:
+    """Like `lru_cache`, for a parser. It passes over long input, which could fill the memory."""
+
+    def decorate(parse: Callable[Concatenate[bytes, P], T]) -> Callable[Concatenate[bytes, P], T]:
+        cached: Callable[..., T] = lru_cache(maxsize)(parse)
+        return lambda raw, /, *more, **named: (parse if len(raw) > LONG else cached)(
+            raw, *more, **named
+        )
+
+    return decorate
 
 
 class Owner(Wire):
@@ -117,7 +133,7 @@ def text_map(raw: bytes | Raw, field: str = "metadata.annotations") -> Mapping[s
     return {key: value or "" for key, value in texts.items()} if texts else NOTHING
 
 
-@lru_cache(maxsize=4096)
+@recurring(4096)
 def shared_labels(raw: bytes) -> tuple[bytes, Mapping[str, str]]:
     """One copy of a set of labels for all the replicas that carry it, and a key for it."""
     labels = text_map(raw, "metadata.labels")

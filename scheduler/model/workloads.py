@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Selector, WireSelector, label_selector
-from scheduler.model.wire import Metadata, Object, Wire, metadata_of, text_map, under
+from scheduler.model.wire import Metadata, Object, Wire, intern, metadata_of, text_map, under
 
 T = TypeVar("T")
 
@@ -29,10 +29,12 @@ class Namespace(Object, frozen=True):
 class PodSet(Object, frozen=True):
     """Its pods are spread by default."""
 
-    fields = under("spec", "selector replicas ordinals")
+    fields = under("spec", "selector replicas ordinals template.spec.nodeName")
     selector: Selector
     terminating: bool
     ordinals: range | None  # those of a StatefulSet's pods; None if it does not say
+    template_node: str  # the nodeName in its pods' template
+    template_scheduler: str
 
     @classmethod
     def decode(cls, raw: bytes | Raw) -> Self:
@@ -44,7 +46,9 @@ class PodSet(Object, frozen=True):
         spec, is_terminating = wire.spec or _Selecting(), bool(wire.metadata.deletion_timestamp)
         first = spec.ordinals.start if spec.ordinals else 0
         ordinals = None if spec.replicas is None else range(first, first + spec.replicas)
-        return cls(*wire.metadata.identity(), selector, is_terminating, ordinals)
+        pods = spec.template.spec if spec.template and spec.template.spec else _PodSpec()
+        identity, scheduler = wire.metadata.identity(), intern(pods.scheduler_name)
+        return cls(*identity, selector, is_terminating, ordinals, pods.node_name, scheduler)
 
 
 class Service(PodSet, frozen=True):
@@ -99,7 +103,17 @@ class _Ordinals(Wire):
     start: int = 0
 
 
+class _PodSpec(Wire):
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+
+
+class _Template(Wire):
+    spec: _PodSpec | None = None
+
+
 class _Selecting(Wire, Generic[T]):
+    template: _Template | None = None
     selector: T | None = None
     replicas: int | None = None
     ordinals: _Ordinals | None = None

@@ -1,15 +1,18 @@
 """Where the pods that match a selector are, and whose terms match a pod."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from scheduler import Cluster, Index, Pod
 from scheduler.containers.arrays import Recent
 from scheduler.containers.counting import Counts, CountSum, MultiMap, SelectorIndex, bump
 from scheduler.model import Namespace
-from scheduler.model.affinity import PodQuery, Term
+from scheduler.model.affinity import PodQuery
 from scheduler.model.selectors import Selector
 from scheduler.plugins.affinity_queries import NAMESPACE, matches, namespace_labels, parts_of
+from scheduler.plugins.placed_terms import Match, PlacedTerms
+
+_WORK = "its pod affinity and topology spread"
 
 
 class _Question(NamedTuple):
@@ -32,45 +35,15 @@ class _AlikePods:
 
 
 class _Answer(Counts):
-    __slots__ = ("members", "question")
+    """It is dropped once keeping it up to date has cost more than counting anew would."""
 
-    def __init__(self, question: _Question) -> None:
+    __slots__ = ("members", "question", "upkeep", "worth")
+
+    def __init__(self, question: _Question, looked_at: int) -> None:
         super().__init__()
+        self.upkeep, self.worth = 0, looked_at + 16  # in pods looked at
         self.question = question
         self.members: set[_AlikePods] = set()
-
-
-class TermPart(Counts):
-    """The nodes of the pods that carry a term with this part."""
-
-    __slots__ = ("broadened", "selector", "sign", "topology_key", "weight")
-
-    def __init__(self, term: Term, sign: int, selector: Selector) -> None:
-        super().__init__()
-        self.sign, self.selector, self.broadened = sign, selector, term.broadened()
-        self.topology_key, self.weight = term.topology_key, term.weight
-
-
-class TermIndex:
-    """The terms that placed pods carry."""
-
-    def __init__(self) -> None:
-        self.parts: dict[object, TermPart] = {}
-        self.by_selector: SelectorIndex[TermPart] = SelectorIndex()
-
-    def count(self, terms: Iterable[Term], row: int, change: int) -> None:
-        for term in terms:
-            parts = parts_of(term.pods)
-            family = term.broadened() if len(parts) > 1 else None
-            for sign, selector in parts:
-                key = (selector, term.topology_key, term.weight, sign, family)
-                part = self.parts.get(key)
-                if part is None:
-                    part = self.parts[key] = TermPart(term, sign, selector)
-                    self.by_selector.add(part, selector)
-                part.add(row, change)
-                if not part.rows:
-                    self.by_selector.remove(self.parts.pop(key))
 
 
 class AffinityIndex(Index):
@@ -78,8 +51,8 @@ class AffinityIndex(Index):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self.repelling = TermIndex()  # required anti-affinity
-        self.attracting = TermIndex()  # required affinity, and every preference
+        self.repelling = PlacedTerms(cluster)  # required anti-affinity
+        self.attracting = PlacedTerms(cluster)  # required affinity, and every preference
         self.holds = 0
         self._alike: dict[tuple[str, bytes, bool, bool], _AlikePods] = {}
         self._by_label: MultiMap[tuple[str, str], _AlikePods] = MultiMap()
@@ -97,18 +70,16 @@ class AffinityIndex(Index):
         for sign, selector in parts_of(query):
             question = _Question(selector, further, holds, terminating)
             answer = self._answers.obtain(question, lambda: self._build(question))  # noqa: B023
+            answer.upkeep = 0
             parts.append((sign, answer))
+        self.cluster.spend(len(parts) * (10 + self.cluster.nodes.size // 200), _WORK)
         return parts[0][1] if len(parts) == 1 else CountSum(parts, self.cluster.nodes.size)
 
     def has_pods_in(self, namespace: str) -> bool:
         return namespace in self._by_namespace
 
-    def parts_matching(self, index: TermIndex, pod: Pod) -> list[TermPart]:
-        if not index.parts:
-            return []
-        labels, of_namespace = pod.labels, self._labels_of(pod.namespace)
-        found = index.by_selector.candidates(labels, of_namespace)
-        return [part for part in found if matches(part.selector, labels, of_namespace)]
+    def matching(self, terms: PlacedTerms, pod: Pod) -> list[Match]:
+        return terms.matching(pod, self._labels_of(pod.namespace)) if terms else []
 
     def object_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         """Only the namespace's own pods are counted anew."""
@@ -156,9 +127,9 @@ class AffinityIndex(Index):
             self._drop_alike(self._alike.pop(key))
         affinity = pod.shape.affinity
         if affinity.pod_anti_affinity:
-            self.repelling.count(affinity.pod_anti_affinity, row, sign)
+            self.repelling.count(pod.shape, affinity.pod_anti_affinity, row, sign)
         if (affinity.pod_affinity or affinity.preferred) and not is_held:
-            self.attracting.count(affinity.pod_affinity + affinity.preferred, row, sign)
+            self.attracting.count(pod.shape, affinity.pod_affinity + affinity.preferred, row, sign)
 
     def _drop_alike(self, alike: _AlikePods) -> None:
         self._by_namespace.discard(alike.namespace, alike)
@@ -171,7 +142,11 @@ class AffinityIndex(Index):
         if self._answers:
             of_namespace = self._labels_of(alike.namespace)
             for answer in self._answers_by_selector.candidates(alike.labels, of_namespace):
-                self._enter(alike, answer)
+                answer.upkeep += 1
+                if answer.upkeep > answer.worth:
+                    self._drop_answer(answer.question, self._answers.pop(answer.question))
+                else:
+                    self._enter(alike, answer)
 
     def _enter(self, alike: _AlikePods, answer: _Answer) -> None:
         selector, further, with_holds, with_terminating = answer.question
@@ -188,14 +163,19 @@ class AffinityIndex(Index):
             answer.add(row, count)
 
     def _build(self, question: _Question) -> _Answer:
-        answer = _Answer(question)
-        self._answers_by_selector.add(answer, question.selector)
         choices = [
             [members for value in need.values for members in self._having(need.key, value)]
             for need in question.selector.requirements
             if need.operator == "In"
         ]
         fewest = min(choices, key=lambda choice: sum(map(len, choice)), default=None)
+        looked_at = len(self._alike) if fewest is None else sum(map(len, fewest))
+        selectors = question.selector, *(query.selector for query in question.further)
+        needs = [need for selector in selectors for need in selector.requirements]
+        each = 2 + len(needs) // 4 + sum(len(need.values) for need in needs) // 50
+        self.cluster.spend(sum(map(len, choices)) + looked_at * each, _WORK)
+        answer = _Answer(question, looked_at)
+        self._answers_by_selector.add(answer, question.selector)
         for members in self._by_namespace.values() if fewest is None else fewest:
             for alike in members:
                 self._enter(alike, answer)

@@ -24,7 +24,7 @@ class SupportedConstraints(Plugin):
         field = pod.shape.unsupported
         if field:
             return Reject(f"the pod uses {field}, {_UNSUPPORTED}")
-        problem = pod.shape.pod_group and self._problem_with_group(pod)
+        problem = pod.shape.past_limit or (pod.shape.pod_group and self._problem_with_group(pod))
         return Reject(problem) if problem else None
 
     def _problem_with_group(self, pod: Pod) -> str | None:

@@ -1,5 +1,7 @@
 """Favours the nodes that already hold a pod's images."""
 
+from collections import Counter
+
 import numpy as np
 
 from scheduler import Nodes, Plugin, Pod
@@ -24,11 +26,11 @@ class ImageLocality(Plugin):
 
 def _time_saved(images: tuple[str, ...], nodes: Nodes) -> Floats | None:
     saved = np.zeros(nodes.size)
-    for image in images:
+    for image, times in Counter(filter(nodes.with_image, images)).items():
         held = nodes.with_image(image)
         rows, sizes = np.fromiter(held, np.int64), np.fromiter(held.values(), float)
         # A rare image counts for less, or every replica would crowd the one node that has it.
-        saved[rows] += np.floor(sizes * (len(rows) / nodes.count))
+        saved[rows] += times * np.floor(sizes * (len(rows) / nodes.count))
     most = _WORTH_ALL_PER_CONTAINER * len(images)
     saved = np.maximum(np.minimum(saved, most) - _WORTH_NOTHING, 0)
     scores: Floats = np.floor(100 * saved / (most - _WORTH_NOTHING))

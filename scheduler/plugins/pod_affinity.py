@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial, reduce
+from itertools import islice
 from operator import and_
 from typing import Annotated
 
@@ -27,7 +28,8 @@ from scheduler import (
 from scheduler.containers.arrays import Floats, Mask, without
 from scheduler.containers.counting import Counts, CountSum
 from scheduler.model.affinity import Term
-from scheduler.plugins.affinity_index import AffinityIndex, TermPart
+from scheduler.plugins.affinity_index import AffinityIndex
+from scheduler.plugins.placed_terms import Match
 from scheduler.plugins.scoring import extremes
 from scheduler.plugins.topics import node_labels, pods_matching
 
@@ -42,6 +44,7 @@ class InterPodAffinity(Plugin):
     Args = InterPodAffinityArgs
     weight = 2
     indexes = (AffinityIndex,)
+    is_memoryless = True
 
     def __init__(self, cluster: Cluster, args: InterPodAffinityArgs) -> None:
         super().__init__(cluster, args)
@@ -62,21 +65,19 @@ class InterPodAffinity(Plugin):
                 reason = "node(s) didn't match pod anti-affinity rules"
                 yield Refusal(refused & left, reason, blames=partial(self._repel, pod))
                 left = without(left, refused)
-        parts = index.parts_matching(index.repelling, pod)
+        parts = index.matching(index.repelling, pod)
         if parts and (refused := _occupied(nodes, _by_key(parts, nodes).items())) is not None:
             reason = "node(s) didn't satisfy existing pods anti-affinity rules"
             yield Refusal(refused & left, reason, blames=partial(self._repel, pod))
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         index, wishes = self._index, pod.shape.affinity.preferred
-        heeds_others = (
-            index.attracting.parts and not self.args.ignore_preferred_terms_of_existing_pods
-        )
+        heeds_others = index.attracting and not self.args.ignore_preferred_terms_of_existing_pods
         if not wishes and not heeds_others:
             return None
-        parts = index.parts_matching(index.attracting, pod)
+        parts = index.matching(index.attracting, pod)
         hard = self.args.hard_pod_affinity_weight
-        terms = [(part.topology_key, part.sign * (part.weight or hard), part) for part in parts]
+        terms = [(p.topology_key, p.times * (p.weight or hard), p.carriers) for p in parts]
         wished = ((w.topology_key, w.weight, index.counts(w.pods, holds=False)) for w in wishes)
         counted = [term for term in (*terms, *wished) if term[2]]
         if not counted:
@@ -91,7 +92,7 @@ class InterPodAffinity(Plugin):
     def listens_to(self, pod: Pod) -> Iterable[Topic]:
         index, affinity = self._index, pod.shape.affinity
         terms = affinity.pod_affinity + affinity.pod_anti_affinity
-        parts = index.parts_matching(index.repelling, pod)
+        parts = index.matching(index.repelling, pod)
         yield from (NodeAdded, NodeRemoved)
         yield from node_labels({t.topology_key for t in terms} | {p.topology_key for p in parts})
         chooses = any(term.pods.namespace_selector for term in terms)
@@ -101,7 +102,7 @@ class InterPodAffinity(Plugin):
             yield from pods_matching(term.pods.selector, PodPlaced, PodRemoved)
         for term in affinity.pod_anti_affinity:
             yield from pods_matching(term.pods.selector, PodRemoved)
-        yield from ((PodRemoved, part.broadened) for part in parts)
+        yield from ((PodRemoved, part.subject) for part in parts)
 
     def may_help(self, pod: Pod, event: Event) -> bool:
         if isinstance(event, NamespaceChanged):
@@ -111,14 +112,30 @@ class InterPodAffinity(Plugin):
         affinity, other = pod.shape.affinity, event.pod
         if isinstance(event, PodPlaced):
             return all(self._matches(term, other) for term in affinity.pod_affinity)
-        return self._repel(pod, other) or any(
-            self._matches(term, other) for term in affinity.pod_affinity
+        if any(self._matches(term, other) for term in affinity.pod_affinity):
+            return True
+        return not self._still_shuns(pod, other, event.node_name) and self._repel(pod, other)
+
+    def _still_shuns(self, pod: Pod, left: Pod, node_name: str) -> bool:
+        """Whether each term that shunned the pod that left shuns another on that node."""
+        row = self.cluster.nodes.row(node_name)
+        if row is None or left.shape.affinity.pod_anti_affinity:
+            return False
+        staying = [info.pod for info in islice(row.pods.values(), 8) if not info.hold]
+        return all(
+            any(self._matches(term, other) for other in staying) or not self._matches(term, left)
+            for term in pod.shape.affinity.pod_anti_affinity
         )
 
-    def _repel(self, one: Pod, other: Pod) -> bool:
-        return any(
-            self._matches(term, other) for term in one.shape.affinity.pod_anti_affinity
-        ) or any(self._matches(term, one) for term in other.shape.affinity.pod_anti_affinity)
+    def _repel(self, pod: Pod, other: Pod) -> bool:
+        """Whether they may. Another's long list of terms is not read at this pod's cost."""
+        ours, theirs = pod.shape.affinity.pod_anti_affinity, other.shape.affinity.pod_anti_affinity
+        self.cluster.spend(1 + pod.shape.size // 200, "its pod affinity")
+        if theirs and other.shape.affinity.is_long:
+            return True
+        return any(self._matches(term, other) for term in ours) or any(
+            self._matches(term, pod) for term in theirs
+        )
 
     def _near_enough(self, pod: Pod, nodes: Nodes, is_own_kind: bool) -> Mask:
         """Only a pod that matches every term counts, and a hold's pod is not there yet."""
@@ -133,14 +150,14 @@ class InterPodAffinity(Plugin):
         return self.cluster.selects(term.pods, pod.namespace, pod.labels)
 
 
-def _by_key(parts: list[TermPart], nodes: Nodes) -> dict[str, Counts]:
+def _by_key(parts: list[Match], nodes: Nodes) -> dict[str, Counts]:
     """For each topology key, how many terms on each node match."""
     if len(parts) == 1:
-        return {parts[0].topology_key: parts[0]}
-    return {
-        key: CountSum(((p.sign, p) for p in parts if p.topology_key == key), nodes.size)
-        for key in {part.topology_key for part in parts}
-    }
+        return {parts[0].topology_key: parts[0].carriers}
+    by_key: dict[str, list[tuple[int, Counts]]] = {}
+    for part in parts:
+        by_key.setdefault(part.topology_key, []).append((part.times, part.carriers))
+    return {key: CountSum(counts, nodes.size) for key, counts in by_key.items()}
 
 
 def _occupied(nodes: Nodes, by_key: Iterable[tuple[str, Counts]]) -> Mask | None:

@@ -1,6 +1,6 @@
 """Host ports."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 
 from scheduler import (
@@ -20,45 +20,51 @@ from scheduler.model.shape import ANY_ADDRESS
 
 
 def share_a_port(one: Pod, other: Pod) -> bool:
-    return any(
-        (ours.protocol, ours.port) == (theirs.protocol, theirs.port)
-        and (ours.address == theirs.address or ANY_ADDRESS in (ours.address, theirs.address))
-        for theirs in other.shape.host_ports
-        for ours in one.shape.host_ports
-    )
+    addresses: MultiMap[tuple[str, int], str] = MultiMap()
+    for protocol, port, address in one.shape.host_ports:
+        addresses.add((protocol, port), address)
+    return any(_clash(p.address, addresses.get(p[:2], ())) for p in other.shape.host_ports)
+
+
+def _clash(address: str, taken: Collection[str]) -> bool:
+    return bool(taken) and (address == ANY_ADDRESS or ANY_ADDRESS in taken or address in taken)
 
 
 class HostPorts(Index):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self.users: MultiMap[tuple[str, int], PodInfo] = MultiMap()  # by protocol and port
+        # By protocol and port, the pods and the addresses on which each has it.
+        self.users: dict[tuple[str, int], MultiMap[PodInfo, str]] = {}
 
     def pod_added(self, pod: Pod, node_name: str) -> None:
-        for protocol, port, _ in pod.shape.host_ports:
-            self.users.add((protocol, port), self.cluster.pods[pod.uid])
+        for protocol, port, address in pod.shape.host_ports:
+            users = self.users.setdefault((protocol, port), MultiMap())
+            users.add(self.cluster.pods[pod.uid], address)
 
     def pod_removed(self, pod: Pod, node_name: str) -> None:
-        for protocol, port, _ in pod.shape.host_ports:
-            self.users.discard((protocol, port), self.cluster.pods[pod.uid])
+        for key in {port[:2] for port in pod.shape.host_ports}:
+            del self.users[key][self.cluster.pods[pod.uid]]
+            if not self.users[key]:
+                del self.users[key]
 
 
 class NodePorts(Plugin):
     reads_annotations = ()
     indexes = (HostPorts,)
+    is_memoryless = True
 
     @staticmethod
     def applies_to(pod: Pod) -> object:
         return pod.shape.host_ports
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        taken = nodes.named(
-            user.node_name
-            for wanted in pod.shape.host_ports
-            for user in self.cluster.index(HostPorts).users.get((wanted.protocol, wanted.port), ())
-            if wanted.address == ANY_ADDRESS or share_a_port(pod, user.pod)
-        )
+        taken: list[str] = []
+        for protocol, port, address in pod.shape.host_ports:
+            users = self.cluster.index(HostPorts).users.get((protocol, port), MultiMap())
+            self.cluster.spend(1 + len(users), "its host ports")
+            taken += (user.node_name for user, theirs in users.items() if _clash(address, theirs))
         reason = "node(s) didn't have free ports for the requested pod ports"
-        yield Refusal(taken, reason, blames=partial(share_a_port, pod))
+        yield Refusal(nodes.named(taken), reason, blames=partial(share_a_port, pod))
 
     def listens_to(self, pod: Pod) -> Iterable[Topic]:
         return [NodeAdded, *((PodRemoved, port.port) for port in pod.shape.host_ports)]

@@ -1,7 +1,6 @@
 """Services, controllers and disruption budgets, found by the pods that they select."""
 
 from collections.abc import Mapping
-from functools import reduce
 from typing import Generic, TypeVar
 
 from scheduler import Cluster, Index, Pod
@@ -72,4 +71,8 @@ class PodSets(Index):
             and (owner := controllers.get(f"{pod.namespace}/{pod.owner[1]}"))
         ):
             sets.append(owner)
-        return reduce(Selector.joined, [each.selector for each in sets] or [EVERYTHING])
+        if len(sets) < 2:
+            return sets[0].selector if sets else EVERYTHING
+        needs = tuple(need for each in sets for need in each.selector.requirements)
+        self.cluster.spend(len(needs), "the Services that select it")
+        return EVERYTHING.joined(Selector(needs))

@@ -64,6 +64,7 @@ class PodTopologySpread(Plugin):
     Args = PodTopologySpreadArgs
     weight = 2
     indexes = (AffinityIndex, PodSets)
+    is_memoryless = True
 
     def __init__(self, cluster: Cluster, args: PodTopologySpreadArgs) -> None:
         super().__init__(cluster, args)

@@ -49,7 +49,7 @@ class Cluster:
         self.timers = Timers()
         self.store = Store(self._object_changed, self.on_undo)
         self.store.objects |= {kind: {} for kind in CORE_KINDS}
-        self.nodes = Nodes()
+        self.nodes = Nodes(self.spend)
         self.pods: dict[str, PodInfo] = {}  # those that take room, by UID
         self.holds = Holds(self)
         self.missing_nodes = MissingNodes()
@@ -168,6 +168,7 @@ class Cluster:
         self.on_undo(lambda: self._remove(info.pod.uid))
 
     def remove_pod(self, uid: str) -> PodInfo:
+        self.work.spent += 10  # trials of many pods must show in the attempt's budget
         info = self._remove(uid)
         self.on_undo(lambda: self._add(info))
         return info
@@ -269,7 +270,7 @@ class Cluster:
         self._subscribers.pod_removed(info.indexed, info.node_name, info.hold)
         self.nodes.count_pod(info, -1)
         del self.pods[uid]
-        self.events.append(events.PodRemoved(info.pod, info.node_name))
+        self.events.append(events.PodRemoved(info.pod, info.node_name, info.serial))
         return info
 
 

@@ -34,7 +34,8 @@ class NodeEvent(Event):
 
 
 class NodeAdded(NodeEvent):
-    pass
+    def subjects(self) -> Iterable[Hashable]:
+        return self.node.name, *(("resource", name) for name in self.node.allocatable)
 
 
 class NodeRemoved(NodeEvent):
@@ -70,6 +71,8 @@ class NodeTaintsChanged(NodeEvent):
 class NodeAllocatableChanged(NodeEvent):
     has_grown: bool = True  # in any resource
 
+    subjects = NodeAdded.subjects
+
 
 @dataclass(slots=True)
 class PodEvent(Event):
@@ -82,7 +85,10 @@ class PodEvent(Event):
         yield self.node_name
         yield from self.pod.labels.items()
         yield from (claim.key for claim in self.pod.claims)
-        yield from (term.broadened() for term in self.pod.shape.affinity.pod_anti_affinity)
+        if (affinity := self.pod.shape.affinity).is_long:
+            yield self.pod.shape
+        else:
+            yield from (term.broadened() for term in affinity.pod_anti_affinity)
         yield from (port.port for port in self.pod.shape.host_ports)
 
 
@@ -90,8 +96,9 @@ class PodPlaced(PodEvent):
     pass
 
 
+@dataclass(slots=True)
 class PodRemoved(PodEvent):
-    pass
+    serial: int = -1  # tells when it was placed
 
 
 @dataclass(slots=True)

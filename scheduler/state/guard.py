@@ -92,6 +92,5 @@ def interrupt(frame: FrameType | None) -> None:
 def _name_of(owner: object) -> str:
     """A function is known by the class in which it was written."""
     function = getattr(owner, "func", owner)  # of a partial
-    function = getattr(function, "__self__", function)  # of a method
     path = getattr(function, "__qualname__", type(owner).__name__).split(".")
     return str(next((part for part in reversed(path) if part[:1].isupper()), path[0]))

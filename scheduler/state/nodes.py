@@ -21,7 +21,7 @@ from scheduler.containers.arrays import (
     roomier,
     without,
 )
-from scheduler.containers.counting import MultiMap
+from scheduler.containers.counting import MultiMap, bump
 from scheduler.containers.labels import LabelColumn
 from scheduler.model import Node, Pod, Taint
 from scheduler.model.selectors import NODE_NAME, NodeSelector, Requirement, Selector
@@ -36,7 +36,10 @@ _JOURNAL = 512
 class Nodes:
     """Columns are shared: read them and compute new ones, but never write to them."""
 
-    def __init__(self) -> None:
+    def __init__(self, spend: Callable[[int, str], None] = lambda *_: None) -> None:
+        self._spend = spend
+        self.label_keys: dict[str, int] = {}  # how many nodes have each
+        self._offered: dict[str, int] = {}  # and each resource
         self.size = 0  # the length of every column; some rows are vacant
         self.count = 0
         self.layout = 0  # changes with the rows, their labels and their taints
@@ -131,6 +134,9 @@ class Nodes:
     def label(self, key: str) -> LabelColumn:
         column = self._labels.get(key)
         if column is None:
+            if key not in self.label_keys and key != NODE_NAME:  # made-up ones must crowd none out
+                return self.cached(LabelColumn, lambda: LabelColumn(self.size, ()))
+            self._spend(self.count, "node labels")
             values = ((row.index, _value(row.node, key)) for row in self._named.values())
             column = self._labels.obtain(key, lambda: LabelColumn(self.size, values))
         return column
@@ -162,6 +168,7 @@ class Nodes:
         """How many of each node's hard, or soft, taints the pod does not tolerate; None if none."""
 
         def count() -> Floats | None:
+            self._spend(sum(map(len, self._tainted)) * len(pod.shape.tolerations) // 4, "taints")
             counts = np.zeros(self.size)
             for taints, rows in self._tainted.items():
                 if found := sum(t.is_hard == hard and not pod.tolerates(t) for t in taints):
@@ -180,6 +187,9 @@ class Nodes:
     def resource(self, name: str) -> ResourceColumns:
         columns = self._resources.get(name)
         if columns is None:
+            if name not in self._offered:
+                return self.cached(ResourceColumns, lambda: ResourceColumns(self.size))
+            self._spend(3 * self.count, "its requests")
             columns = self._resources.obtain(name, lambda: ResourceColumns(self.size))
             for row in self._named.values():
                 columns.resize(row.index, row.allocatable(name))
@@ -191,6 +201,7 @@ class Nodes:
 
         def compute(changed: Rows) -> Floats:
             rows = [self.rows[index] for index in np.arange(self.size)[changed].tolist()]
+            self._spend(2 * len(rows), "its requests")
             return np.array(
                 [r.free(resource) + r.evictable(resource, priority) for r in rows], float
             )
@@ -212,10 +223,14 @@ class Nodes:
         if before != after:
             self._index_images(index, before, after)
         if not (old and node and old.allocatable == node.allocatable):
+            _recount(
+                self._offered, old.allocatable if old else (), node.allocatable if node else ()
+            )
             for resource, columns in self._resources.items():
                 columns.resize(index, row.allocatable(resource))
             self._account(row, self._resources)
         if not (old and node and _looks(old) == _looks(node)):
+            _recount(self.label_keys, old.labels if old else (), node.labels if node else ())
             self.count += (node is not None) - (old is not None)
             self.present[index] = node is not None
             self.cordoned[index] = node is not None and node.cordoned
@@ -245,7 +260,10 @@ class Nodes:
         for term in selector.terms:
             passing = self.present
             for need in term.requirements:
-                passing = passing & self.label(need.key).passing(need)
+                column = self.label(need.key)
+                compared = len(column.rows) if need.operator in ("Gt", "Lt") else len(need.values)
+                self._spend(5 + self.size // 500 + compared, "node selectors")
+                passing = passing & column.passing(need)
             found |= passing
         return found
 
@@ -306,6 +324,12 @@ def _value(node: Node | None, key: str) -> str | None:
     if node is None:
         return None
     return node.name if key == NODE_NAME else node.labels.get(key)
+
+
+def _recount(counts: dict[str, int], before: Iterable[str], after: Iterable[str]) -> None:
+    for sign, keys in ((1, after), (-1, before)):
+        for key in keys:
+            bump(counts, key, sign)
 
 
 def _looks(node: Node) -> object:

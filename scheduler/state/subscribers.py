@@ -72,7 +72,8 @@ class Subscribers:
     def keys_of_holds_for(self, pod: Pod) -> list[Hashable]:
         keys: list[Hashable] = [pod.uid]
         for hook in self._hooks["own_holds"]:
-            keys += self._guard.call_or({}, hook, "own_holds", _keys, hook, pod)
+            owner = getattr(hook, "__self__", hook)
+            keys += self._guard.call_or({}, owner, "own_holds", _keys, hook, pod)
         return keys
 
     def _failed(self, subject: Hashable, errors: Errors) -> None:

@@ -6,8 +6,10 @@ A step is about a microsecond: a turn of a small Python loop, or one operation o
 
 from math import inf
 
+SECONDS_PER_STEP = 1e-6
 STEPS_PER_ATTEMPT = 2_000_000
 STEPS_PER_NODE = 400  # on top, since a large cluster makes ordinary pods dearer too
+STEPS_PER_POD = 5_000  # on top, for each member of a group
 
 
 class TooCostly(BaseException):
@@ -33,7 +35,7 @@ class WorkBudget:
             raise TooCostly(on)
 
     def open(self, nodes: int, pods: int = 1) -> None:
-        self.limit = self.spent + (STEPS_PER_ATTEMPT + STEPS_PER_NODE * nodes) * min(pods, 4)
+        self.limit = self.spent + STEPS_PER_ATTEMPT + STEPS_PER_NODE * nodes + STEPS_PER_POD * pods
 
     def close(self) -> None:
         self.limit = inf

@@ -71,6 +71,8 @@ def test_affinity_counts_are_those_of_trying_every_pod(seed):
         term = {"topologyKey": HOSTNAME, "labelSelector": selector(random, ["a", "b"])}
         term["namespaces"] = random.sample(spaces, random.randint(0, 2))
         term["namespaceSelector"] = random.choice([None, selector(random, ["a", "team"])])
+        if n % 3 == 0:  # a long list of terms is indexed in another way
+            term["namespaces"] += [f"absent-{k}" for k in range(400)]
         fields = {"labels": labels(random, "ab"), "node": f"n{random.randrange(4)}"}
         affinity = {"podAntiAffinity": {specs.REQUIRED: [term]}}
         world.add(pod(f"{random.choice(spaces)}/p{n}", affinity=affinity, **fields))
@@ -89,7 +91,7 @@ def test_affinity_counts_are_those_of_trying_every_pod(seed):
             shunning = [
                 p for p, q in queries if cluster.selects(q, subject.namespace, subject.labels)
             ]
-            parts = [(part.sign, part) for part in index.parts_matching(index.repelling, subject)]
+            parts = [(p.times, p.carriers) for p in index.matching(index.repelling, subject)]
             assert on_nodes(cluster, parts) == Counter(p.node_name for p in shunning)
 
 

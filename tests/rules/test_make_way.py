@@ -36,6 +36,30 @@ def test_it_is_off_by_default():
     assert (world.node_of("db-0"), world.node_of("web-1")) == (None, "n")
 
 
+def test_a_neighbour_whose_template_names_a_node_stays(world):
+    world.update(controller("ReplicaSet", "web", template={"spec": {"nodeName": "n"}}))
+    world.add(web(1), stateful("db-0", cpu=2))
+    assert (world.node_of("db-0"), gone(world, "web-1")) == (None, [])
+
+
+@pytest.mark.parametrize("scarce", ["example.com/gpu", "ephemeral-storage"])
+def test_neighbours_choose_their_nodes_in_the_order_of_what_is_scarce(world, scarce):
+    world.update(node("n", allocatable={scarce: 4}), node("m", allocatable={scarce: 1}))
+    world.add(node("roomy", cpu=64, allocatable={scarce: 3}))
+    world.add(web(1, cpu=2, requests={scarce: 1}), web(2, cpu=1, requests={scarce: 3}))
+    world.add(stateful("db-0", requests={scarce: 4}))
+    assert (world.node_of("db-0"), gone(world, "web-1", "web-2")) == ("n", ["web-1", "web-2"])
+
+
+def test_no_event_names_another_tenants_pod(world):
+    world.add(controller("ReplicaSet", "other/web"), replica("other/web-1", cpu=3, node="n"))
+    world.add(stateful("db-0", cpu=2))
+    (told,) = world.events("web-1")
+    assert "db-0" not in told
+    assert world.get("Pod", "db-0")["metadata"]["uid"] in told
+    assert "web-1" not in str(world.events("db-0"))
+
+
 def test_a_neighbour_moves_and_both_pods_are_told(world):
     world.add(web(1), stateful("db-0", cpu=2))
     assert (world.node_of("db-0"), gone(world, "web-1")) == ("n", ["web-1"])

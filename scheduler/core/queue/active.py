@@ -1,14 +1,21 @@
-"""The pods that are ready to be tried, and which comes next."""
+"""The pods that are ready to be tried, and which comes next.
+
+Pods go by rank, with two exceptions. Those of a namespace that has used more than its share of
+time are set aside, and go when no other is ready. And retries that keep failing take turns with
+first tries.
+"""
 
 import heapq
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
 from math import inf
 
 from scheduler.core.lifecycle import RESERVED, QueuedPod, State
+from scheduler.core.queue.fair_share import FairShare
 from scheduler.core.settings import Settings
 from scheduler.framework.plugin import Plugin
+from scheduler.state.cluster import Cluster
 from scheduler.state.index import overrides
 
 # After this many retries in vain, first tries get every other turn, whatever their rank.
@@ -18,11 +25,19 @@ _Heap = list[tuple[tuple[float, ...], QueuedPod]]
 
 
 class ActiveQueue:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        shares: FairShare,
+        on_set_aside: Callable[[QueuedPod], None],
+    ) -> None:
+        self._cluster, self._shares, self._on_set_aside = cluster, shares, on_set_aside
         self._resuming: deque[QueuedPod] = deque()
         self._unranked: dict[QueuedPod, None] = {}
         self._first_tries: _Heap = []
         self._retries: _Heap = []
+        self._aside: dict[str, _Heap] = {}  # by namespace
         self._last_retry: QueuedPod | None = None
         self._futile = 0
         self._serials = count()  # so that two ranks are never equal
@@ -32,11 +47,12 @@ class ActiveQueue:
         )
 
     def __bool__(self) -> bool:
-        return bool(self._unranked or self._first_tries or self._retries)
+        has_any = bool(self._unranked or self._first_tries or self._retries)
+        return has_any or (bool(self._aside) and not self._is_resting())
 
     def __contains__(self, queued: QueuedPod) -> bool:
-        ranked = (*self._first_tries, *self._retries)
-        return queued in self._unranked or any(queued.rank is rank for rank, _ in ranked)
+        heaps = self._first_tries, self._retries, *self._aside.values()
+        return queued in self._unranked or any(queued.rank is r for h in heaps for r, _ in h)
 
     def add(self, queued: QueuedPod) -> None:
         """It is ranked at the next `pop`, by when the objects that came with it have arrived."""
@@ -50,9 +66,34 @@ class ActiveQueue:
         for queued in self._unranked:
             if queued.state is State.ACTIVE:
                 queued.rank = self._rank(queued)
-                heap = self._retries if queued.failures else self._first_tries
-                heapq.heappush(heap, (queued.rank, queued))
+                self._line_up(queued)
         self._unranked.clear()
+        for namespace in [name for name in self._aside if not self._shares.is_behind(name)]:
+            if best := self._take_back(namespace):
+                self._line_up(best)
+        while (first := self._first_in_line()) and self._shares.is_behind(first.pod.namespace):
+            heapq.heappush(self._aside.setdefault(first.pod.namespace, []), (first.rank, first))
+            self._last_retry = None
+            self._on_set_aside(first)
+        while first is None and self._aside and not self._is_resting():
+            first = self._take_back(min(self._aside, key=self._shares.turn_of))
+        return first
+
+    def _is_resting(self) -> bool:
+        return self._cluster.now < self._shares.rests_until
+
+    def _line_up(self, queued: QueuedPod) -> None:
+        heap = self._retries if queued.failures else self._first_tries
+        heapq.heappush(heap, (queued.rank, queued))
+
+    def _take_back(self, namespace: str) -> QueuedPod | None:
+        heap = _cleaned(self._aside[namespace])
+        best = heapq.heappop(heap)[1] if heap else None
+        if not heap:
+            del self._aside[namespace]
+        return best
+
+    def _first_in_line(self) -> QueuedPod | None:
         while self._resuming:
             if (queued := self._resuming.popleft()).state is State.ACTIVE:
                 return queued
@@ -72,7 +113,7 @@ class ActiveQueue:
     def _rank(self, queued: QueuedPod) -> tuple[float, ...]:
         pod, group = queued.pod, queued.group
         keys = [
-            plugin.cluster.guard.call_or(inf, plugin, "queue_key", _key_of, plugin, queued)
+            self._cluster.guard.call_or(inf, plugin, "queue_key", _key_of, plugin, queued)
             for plugin in queued.profile.at["queueSort"]
         ]
         # Profiles differ in their number of keys, and age must not be compared with a key.

@@ -6,8 +6,9 @@ from scheduler.containers.counting import MultiMap
 from scheduler.core.lifecycle import QueuedPod
 from scheduler.framework.hooks import call_or
 from scheduler.framework.plugin import Plugin, Topic
-from scheduler.state.events import Event, ObjectChanged
+from scheduler.state.events import Event, ObjectChanged, PodRemoved
 from scheduler.state.guard import Guard
+from scheduler.state.node_info import serials
 
 Listener = tuple[QueuedPod, Plugin | None]
 _ANY: list[Topic] = [Event]
@@ -26,6 +27,7 @@ class QueueingHints:
     def add_topics(
         self, queued: QueuedPod, topics: Iterable[Topic], plugin: Plugin | None = None
     ) -> None:
+        queued.heard = next(serials)
         for topic in topics:
             kind, subject = topic if isinstance(topic, tuple) else (topic, None)
             if kind not in self._by_type:
@@ -48,6 +50,13 @@ class QueueingHints:
                 about = self._guard.call_or(None, event, "subjects", _subjects, event)
                 for subject in subjects if about is None else about:
                     found += subjects.get(subject, ())
+        if isinstance(event, PodRemoved):
+            placed = event.serial
+            return [
+                (queued, plugin)
+                for queued, plugin in found
+                if queued.heard > placed or not (plugin and plugin.is_memoryless)
+            ]
         return found
 
 
@@ -66,10 +75,13 @@ def _topics(plugin: Plugin, queued: QueuedPod) -> list[Topic]:
 
 def helps(queued: QueuedPod, plugin: Plugin | None, event: Event) -> bool | None:
     """None if the event is of no use to the pod; else whether it ends a backoff too."""
+    queued.heard = next(serials)
     if plugin is None:
         return True
+    plugin.cluster.work.spent += 3 + queued.pod.shape.size // 200
     if not call_or(True, plugin, plugin.may_help, queued.pod, event):
         return None
     if isinstance(event, ObjectChanged) and type(event.new or event.old) in type(plugin).watches:
         return True
-    return plugin.wakes_on is not None or type(plugin).listens_to is not Plugin.listens_to
+    names_events = plugin.wakes_on is not None or type(plugin).listens_to is not Plugin.listens_to
+    return names_events and plugin.wakes_at_once

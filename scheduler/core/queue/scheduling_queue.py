@@ -7,8 +7,10 @@ from operator import or_
 
 from scheduler.containers.arrays import Mask
 from scheduler.core.lifecycle import PREPARING, Lifecycle, QueuedPod, State, Trigger
+from scheduler.core.observer import Observer
 from scheduler.core.outbox import Outbox
-from scheduler.core.queue.active import ActiveQueue
+from scheduler.core.queue.active import FUTILE_RETRIES, ActiveQueue
+from scheduler.core.queue.fair_share import ORDINARY_HINTS, FairShare
 from scheduler.core.queue.hand_off import HandOff, in_queue_order
 from scheduler.core.queue.hints import Listener, QueueingHints, helps
 from scheduler.core.queue.room import RoomWaiters
@@ -21,20 +23,29 @@ from scheduler.state.cluster import Cluster
 from scheduler.state.guard import PluginError
 
 SWEEP_AFTER = 300.0
-CROWD = 256
+# So many of the pods that one event may help leave their backoff early. Pods come and go all the
+# time, so fewer do for such an event if it has often been in vain.
+CROWD, HOPELESS_CROWD = 256, 4
+TOO_COSTLY_BACKOFF = 60.0, 900.0  # the first and the longest
 FAILED = "ScheduleAttemptFailure"
 _LISTENING = (State.UNSCHEDULABLE, State.BACKOFF)
 
 
 class SchedulingQueue:
     def __init__(
-        self, cluster: Cluster, settings: Settings, lifecycle: Lifecycle, outbox: Outbox
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        lifecycle: Lifecycle,
+        outbox: Outbox,
+        observer: Observer,
     ) -> None:
         self._cluster, self._settings = cluster, settings
         self._lifecycle, self._outbox = lifecycle, outbox
-        self.active = ActiveQueue(settings)
         self.hints = QueueingHints(cluster.guard)
         self._hand_off = HandOff()
+        self.shares = FairShare(cluster, observer.stopwatch)
+        self.active = ActiveQueue(cluster, settings, self.shares, self._hand_off.was_tried)
         self._room = RoomWaiters(cluster.nodes, self._hand_off, self.activate)
         lifecycle.listen(self._moved)
 
@@ -86,18 +97,15 @@ class SchedulingQueue:
             line = [(each, each[0].failures) for each in listeners if _was_refused(each)]
             self._hand_off.start(self._one_by_one(event, line))
             listeners = [each for each in listeners if not _was_refused(each)]
-        itself = event.pod.uid if isinstance(event, events.PodEvent) else None
-        helped: dict[QueuedPod, bool] = {}
-        for queued, plugin in listeners:
-            is_open = not helped.get(queued) and queued.pod.uid != itself
-            if plugin is None and queued.plan and self._is_as_planned(queued, event):
-                continue
-            if is_open and (at_once := helps(queued, plugin, event)) is not None:
-                helped[queued] = at_once
-        # Only the first of a crowd leave their backoff early.
-        first = set(heapq.nsmallest(CROWD, helped, key=lambda queued: queued.rank))
+        helped = self._helped_by(event, listeners)
+        first = heapq.nsmallest(CROWD, helped, key=lambda queued: queued.rank)
+        if isinstance(event, events.PodEvent):
+            hopeless = [queued for queued in first if queued.failures > FUTILE_RETRIES]
+            first = [*{*first}.difference(hopeless[HOPELESS_CROWD:])]
+        for queued in helped.keys() - first:
+            helped[queued] = False
         for queued, at_once in helped.items():
-            self.wake(queued, type(event).__name__, at_once and queued in first)
+            self.wake(queued, type(event).__name__, at_once)
         return [queued for queued in helped if queued.state in PREPARING]
 
     def postpone(self, queued: QueuedPod, until: float, cause: str) -> None:
@@ -110,6 +118,12 @@ class SchedulingQueue:
     def fail(self, queued: QueuedPod, message: str, trigger: Trigger = Trigger.FAIL) -> None:
         self._outbox.error(queued, message)
         self._back_off(queued, trigger)
+
+    def fail_for_long(self, queued: QueuedPod, message: str) -> None:
+        first, longest = TOO_COSTLY_BACKOFF
+        pause = min(first * 2 ** min(queued.failures, 32), longest)
+        self.fail(queued, message)
+        self.retry_by(queued, self._cluster.now + pause)
 
     def lose_place(self, queued: QueuedPod, message: str) -> None:
         """Through no fault of the API, so it is tried again at once."""
@@ -142,11 +156,47 @@ class SchedulingQueue:
         self.refuse(queued, plugins, topics if verdict.among.any() else [events.NodeAdded])
         if shortages:
             needs = {resource: queued.pod.requests[resource] for resource in shortages}
-            self._room.add(queued, needs, reduce(or_, shortages.values()))
+            self.await_room(queued, needs, where=reduce(or_, shortages.values()))
 
-    def await_room(self, member: QueuedPod, needs: dict[str, int], missing: int) -> None:
-        """Wakes an unschedulable member of a group once `missing` times these needs are freed."""
-        self._room.add(member, needs, self._cluster.nodes.present, missing)
+    def await_room(
+        self, queued: QueuedPod, needs: dict[str, int], missing: int = 0, where: Mask | None = None
+    ) -> None:
+        """A member of a group is woken only once `missing` times these needs are freed."""
+        nodes = self._cluster.nodes
+        if lacking := next((name for name in needs if not nodes.resource(name).offering), None):
+            # Each resource in `RoomWaiters` costs time whenever a pod leaves, and anyone can make
+            # one up.
+            self.hints.add_topics(queued, [(events.NodeEvent, ("resource", lacking))])
+        else:
+            self._room.add(queued, needs, nodes.present if where is None else where, missing)
+
+    def _helped_by(self, event: events.Event, listeners: list[Listener]) -> dict[QueuedPod, bool]:
+        """Each with whether the event ends its backoff."""
+        itself = event.pod.uid if isinstance(event, events.PodEvent) else None
+        shares, helped = self.shares, dict[QueuedPod, bool]()
+        allowance: dict[str, float] = {}  # of time, by namespace
+        for queued, plugin in listeners:
+            namespace = queued.pod.namespace
+            if helped.get(queued) or queued.pod.uid == itself or not queued.topics:
+                continue
+            if plugin is None and queued.plan and self._is_as_planned(queued, event):
+                continue
+            if plugin and queued.state in _LISTENING and shares.is_behind(namespace):
+                self._poll(queued, type(event).__name__)
+                continue
+            started = shares.clock()
+            if (at_once := helps(queued, plugin, event)) is not None:
+                helped[queued] = at_once
+            left = allowance.get(namespace, ORDINARY_HINTS) - (shares.clock() - started)
+            if left < 0:
+                shares.charge(namespace, ORDINARY_HINTS - left)
+            allowance[namespace] = ORDINARY_HINTS if left < 0 else left
+        return helped
+
+    def _poll(self, queued: QueuedPod, cause: str) -> None:
+        """It hears of no further event, and is tried after a backoff instead."""
+        self.postpone(queued, self._cluster.now + self._settings.longest_backoff, cause)
+        self.hints.remove(queued)
 
     def _is_as_planned(self, nominee: QueuedPod, event: events.Event) -> bool:
         """While its victims leave, most of what happens on its node is no news to a nominee."""

@@ -56,7 +56,7 @@ class SchedulingCycle:
         members = self._gang.gather(queued, group) if group else [queued]
         if not members:
             return
-        started = self._observer.stopwatch()
+        started, began = self._observer.stopwatch(), self._queue.shares.clock()
         cluster.work.open(cluster.nodes.count, len(members))
         try:
             if self._uses_extenders and self._call_extenders(members, self._uses_extenders):
@@ -71,10 +71,11 @@ class SchedulingCycle:
         except (Exception, TooCostly) as error:
             if not isinstance(error, PluginError | TooCostly):
                 log.exception("Could not decide on pod %s", queued.pod.key)
-            result = ERROR
+            result, queue = ERROR, self._queue
+            fail = queue.fail_for_long if isinstance(error, TooCostly) else queue.fail
             for member in members:
                 if member.state not in RESERVED | {State.DONE}:
-                    self._queue.fail(member, str(error))
+                    fail(member, str(error))
         finally:
             cluster.work.close()
         for member in members:
@@ -82,6 +83,7 @@ class SchedulingCycle:
             if member.state not in RESERVED:
                 member.profile.forget(member.pod)
         self._observer.attempted(queued.profile.name, result, started)
+        self._queue.shares.attempted(queued.pod.namespace, began, result == SCHEDULED)
 
     def _past_holds(self, queued: QueuedPod) -> str:
         """A pod takes the room of a lesser hold only if it fits nowhere else.

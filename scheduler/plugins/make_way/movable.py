@@ -40,7 +40,8 @@ class Movable(Index):
                 owner: PodSet | None = self.cluster.objects(kind).get(
                     f"{pod.namespace}/{pod.owner[1]}"
                 )
-                return owner is not None and not owner.terminating
+                # One whose template names a node would come straight back, or go there unchecked.
+                return owner is not None and not (owner.terminating or owner.template_node)
         return True
 
 

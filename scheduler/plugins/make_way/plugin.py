@@ -36,8 +36,11 @@ NODES_SEARCHED = 8
 
 
 class MakeWay(Plugin):
-    """It names no events: room may turn up anywhere, so a pod is tried again after its backoff."""
+    """Room may turn up anywhere, so its events do not cut a pod's backoff short."""
 
+    wakes_on = (NodeEvent, PodRemoved, MayMakeWay)
+    wakes_at_once = False
+    is_memoryless = True
     Args = RuleArgs
     watches = (Budget,)
     indexes = (Budgets, Movable, Moves)
@@ -99,7 +102,7 @@ class MakeWay(Plugin):
         search = Search(cluster, pod, verdict, resources, keeps_budgets, intruders)
         hopeful = []
         for index in rows[verdict.turn % turns :: turns].tolist():
-            movable = self._movable_on(cluster.nodes.rows[index], pod, intruders)
+            movable = self._movable_on(cluster.nodes.rows[index], pod, search, intruders)
             movable = [other for other in movable if keeps_budgets([other])]
             if (fewest := search.fewest_by_sums(cluster.nodes.rows[index], movable)) is not None:
                 hopeful.append((fewest, index, movable))
@@ -115,12 +118,15 @@ class MakeWay(Plugin):
                 best, at_most = way, len(way.moves) - 1
         return best
 
-    def _movable_on(self, row: NodeInfo, for_pod: Pod, intruders: set[str]) -> list[Pod]:
+    def _movable_on(
+        self, row: NodeInfo, for_pod: Pod, search: Search, intruders: set[str]
+    ) -> list[Pod]:
         moves = self._moves
         return [
             info.pod
             for uid, info in row.pods.items()
-            if not (info.hold or info.is_leaving or moves.was_refused(info.pod))
+            if search.might_go(info.pod)
+            and not (info.hold or info.is_leaving or moves.was_refused(info.pod))
             and (uid in intruders or not moves.was_moved(info.pod))
             and self._movable.may_move(info.pod, for_pod)
         ]

@@ -7,6 +7,7 @@ from scheduler import Cluster, NodeInfo, Pod, PodInfo, Verdict
 
 SUMS = 2000  # selections that are added up, for one node
 TRIALS = 24  # and those that are played out with every filter
+ORDERS = 3  # in which the neighbours of one selection choose their new nodes
 
 
 class Way(NamedTuple):
@@ -29,6 +30,16 @@ class Search:
         self._cluster, self._pod, self._verdict, self._resources = cluster, pod, verdict, resources
         self._keeps_budgets, self._intruders = keeps_budgets, intruders
         self._sums = 0
+        self._has_room: dict[object, bool] = {}  # by shape
+
+    def might_go(self, pod: Pod) -> bool:
+        """Whether any node has room for its requests, or it needs none."""
+        if pod.shape not in self._has_room:
+            nodes, room = self._cluster.nodes, self._cluster.nodes.present
+            for name in ("cpu", "memory", "pods"):  # the others may be ignored, or be devices
+                room = room & (nodes.resource(name).free >= pod.requests.get(name, 0))
+            self._has_room[pod.shape] = bool(room.any())
+        return self._has_room[pod.shape] or pod.uid in self._intruders
 
     def fewest_by_sums(self, row: NodeInfo, movable: Sequence[Pod]) -> int | None:
         """How many must go at least; None if all of them would not free enough."""
@@ -126,19 +137,35 @@ class Search:
     def _new_places(
         self, row: NodeInfo, pods: Sequence[Pod]
     ) -> list[tuple[Pod, str | None]] | None:
-        """With the pod in their place. The largest choose first."""
+        """With the pod in their place. One that finds no room goes first in the next try."""
+        order = sorted(pods, key=lambda pod: (pod.uid in self._intruders, -self._scarcity(pod)))
+        for _ in range(min(len(order), ORDERS) or 1):
+            if len(moves := self._placed_in_turn(row, order)) == len(order):
+                return moves
+            if not moves:
+                break
+            order.insert(0, order.pop(len(moves)))
+        return None
+
+    def _placed_in_turn(self, row: NodeInfo, pods: Sequence[Pod]) -> list[tuple[Pod, str | None]]:
+        """Up to the first that needs a node and finds none."""
         cluster, moves = self._cluster, []
         elsewhere = ~cluster.nodes.mask([row.index])
         with cluster.trial():
             for pod in pods:
                 cluster.remove_pod(pod.uid)
             cluster.add_pod(PodInfo(self._pod, cluster.nodes[row.index].name))
-            for pod in sorted(pods, key=lambda p: (p.uid in self._intruders, *_largest_first(p))):
+            for pod in pods:
                 node = cluster.try_to_place(pod, elsewhere)
                 if node is None and pod.uid not in self._intruders:
-                    return None
+                    break
                 moves.append((pod, node.name if node else None))
         return moves
+
+    def _scarcity(self, pod: Pod) -> float:
+        """Its largest share of what is free in the cluster of any resource."""
+        free = self._cluster.nodes.resource
+        return max(n / (free(name).free.sum(dtype=float) or 1) for name, n in pod.requests.items())
 
 
 def _with(
@@ -147,10 +174,6 @@ def _with(
     yield from (certain + chosen for chosen in choices)
     if last is not None:
         yield last
-
-
-def _largest_first(pod: Pod) -> tuple[int, int]:
-    return -pod.requests.get("cpu", 0), -pod.requests.get("memory", 0)
 
 
 def _less(lacking: Mapping[str, int], pods: Sequence[Pod]) -> dict[str, int]:
