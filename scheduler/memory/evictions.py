@@ -2,16 +2,15 @@
 
 from scheduler.memory.server import ApiServer, Refused
 from scheduler.model import Budget, Pod
+from scheduler.model.disruptions import eviction_refusal, takes_a_disruption
 
 
 def evict(server: ApiServer, pod: Pod, keeps_budgets: bool) -> None:
-    if keeps_budgets and pod.node_name and not (pod.terminating or pod.finished):
-        budgets = [budget for budget in server.all(Budget) if budget.covers(pod)]
-        if len(budgets) > 1:
-            raise Refused(500, "the pod has more than one PodDisruptionBudget")
-        for budget in budgets:
-            if budget.disruptions_allowed <= 0:
-                raise Refused(429, f"PodDisruptionBudget {budget.key} allows no disruption now")
+    budgets = [each for each in server.all(Budget) if each.covers(pod)] if keeps_budgets else []
+    if why := eviction_refusal(pod, budgets):
+        raise Refused(429 if len(budgets) == 1 else 500, why)
+    for budget in budgets:
+        if takes_a_disruption(pod, budget):
             left = {"disruptionsAllowed": budget.disruptions_allowed - 1}
             server.patch(Budget, budget.key, {"status": left})
     server.delete_gracefully(pod)

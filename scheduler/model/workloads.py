@@ -83,6 +83,7 @@ class Budget(Object, frozen=True):
     selector: Selector
     disruptions_allowed: int
     already_disrupted: frozenset[str]
+    lets_unready_pods_go: bool  # whatever it allows
 
     def covers(self, pod: Pod) -> bool:
         return pod.namespace == self.namespace and self.selector.matches(pod.labels)
@@ -96,6 +97,8 @@ class Budget(Object, frozen=True):
             selector=label_selector(wire.selector()),
             disruptions_allowed=status.disruptions_allowed,
             already_disrupted=frozenset(status.disrupted_pods or ()),
+            lets_unready_pods_go=0 < status.desired_healthy <= status.current_healthy
+            or bool(wire.spec and wire.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"),
         )
 
 
@@ -117,6 +120,7 @@ class _Selecting(Wire, Generic[T]):
     selector: T | None = None
     replicas: int | None = None
     ordinals: _Ordinals | None = None
+    unhealthy_pod_eviction_policy: str | None = None  # of a budget
 
 
 class _Set(Wire, Generic[T]):
@@ -129,6 +133,8 @@ class _Set(Wire, Generic[T]):
 
 class _BudgetStatus(Wire):
     disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
     disrupted_pods: dict[str, Raw] | None = None
 
 

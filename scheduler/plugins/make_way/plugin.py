@@ -22,6 +22,7 @@ from scheduler import (
     Verdict,
 )
 from scheduler.model import Budget
+from scheduler.model.disruptions import eviction_refusal, takes_a_disruption
 from scheduler.plugins.keep_place import KeptPlaces
 from scheduler.plugins.make_way.movable import Movable
 from scheduler.plugins.make_way.moves import MayMakeWay, Moves
@@ -132,13 +133,9 @@ class MakeWay(Plugin):
         ]
 
     def _keeps_budgets(self, unanswered: Sequence[Pod], pods: Sequence[Pod]) -> bool:
-        """The Eviction API refuses a pod that is under two budgets."""
-        own = [self._budgets.of(pod) for pod in pods]
-        if not any(own):
-            return True
-        spent = Counter(
-            budget.key for pod in (*pods, *unanswered) for budget in self._budgets.of(pod)
-        )
-        return all(len(each) <= 1 for each in own) and all(
-            spent[budget.key] <= budget.disruptions_allowed for each in own for budget in each
-        )
+        spent = Counter(budget.key for pod in unanswered for budget in self._budgets.of(pod))
+        for pod in pods:
+            if eviction_refusal(pod, budgets := self._budgets.of(pod), spent):
+                return False
+            spent.update(budget.key for budget in budgets if takes_a_disruption(pod, budget))
+        return True
