@@ -44,6 +44,7 @@ class Refusal:
     cause: Cause | None = None  # by default the plugin's
     # Says more about some of these nodes, for `berth explain`. It is called after the attempt.
     details: Callable[[Sequence[int]], list[str]] | None = None
+    phrase: str = ""  # what `berth explain` says of one such node, such as "is cordoned"
 
 
 @dataclass(frozen=True, slots=True)

@@ -57,18 +57,23 @@ class InterPodAffinity(Plugin):
             is_own_kind = all(self._matches(term, pod) for term in affinity.pod_affinity)
             left = self._near_enough(pod, nodes, is_own_kind)
             reason = "node(s) didn't match pod affinity rules"
-            yield Refusal(~left, reason, curable_by_eviction=False, outlasts_choice=not is_own_kind)
+            phrase = "is near no pod that its affinity asks for"
+            yield Refusal(~left, reason, False, outlasts_choice=not is_own_kind, phrase=phrase)
         if affinity.pod_anti_affinity:
             terms = affinity.pod_anti_affinity
             shunned = [(term.topology_key, index.counts(term.pods)) for term in terms]
             if (refused := _occupied(nodes, shunned)) is not None:
                 reason = "node(s) didn't match pod anti-affinity rules"
-                yield Refusal(refused & left, reason, blames=partial(self._repel, pod))
+                phrase = "is near a pod that its anti-affinity shuns"
+                yield Refusal(
+                    refused & left, reason, blames=partial(self._repel, pod), phrase=phrase
+                )
                 left = without(left, refused)
         parts = index.matching(index.repelling, pod)
         if parts and (refused := _occupied(nodes, _by_key(parts, nodes).items())) is not None:
             reason = "node(s) didn't satisfy existing pods anti-affinity rules"
-            yield Refusal(refused & left, reason, blames=partial(self._repel, pod))
+            phrase = "is near a pod whose anti-affinity bars it"
+            yield Refusal(refused & left, reason, blames=partial(self._repel, pod), phrase=phrase)
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         index, wishes = self._index, pod.shape.affinity.preferred

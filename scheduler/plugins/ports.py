@@ -64,7 +64,8 @@ class NodePorts(Plugin):
             self.cluster.spend(1 + len(users), "its host ports")
             taken += (user.node_name for user, theirs in users.items() if _clash(address, theirs))
         reason = "node(s) didn't have free ports for the requested pod ports"
-        yield Refusal(nodes.named(taken), reason, blames=partial(share_a_port, pod))
+        blames, phrase = partial(share_a_port, pod), "has its host port in use"
+        yield Refusal(nodes.named(taken), reason, blames=blames, phrase=phrase)
 
     def listens_to(self, pod: Pod) -> Iterable[Topic]:
         return [NodeAdded, *((PodRemoved, port.port) for port in pod.shape.host_ports)]

@@ -86,7 +86,10 @@ class PodTopologySpread(Plugin):
             column = nodes.label(rule.topology_key)
             if column.labelled < nodes.count:
                 unlabelled = without(left, column.has)
-                yield Refusal(unlabelled, f"{_SKEWED} (missing required label)", False)
+                phrase = "lacks a label that its topology spread needs"
+                yield Refusal(
+                    unlabelled, f"{_SKEWED} (missing required label)", False, phrase=phrase
+                )
                 left = left & column.has
             scope = _scope(pod, nodes, rule, keys)
             counts = firm = column.per_domain(self._counts_of(pod, selector), scope.nodes)
@@ -101,7 +104,8 @@ class PodTopologySpread(Plugin):
             skewed = column.within(crowded.tolist()) & left
             # Skew changes with every pod and node; a second check would strand new volumes.
             blames = partial(_is_counted, selector)
-            yield Refusal(skewed, _SKEWED, outlasts_choice=False, blames=blames)
+            phrase = "would break its topology spread"
+            yield Refusal(skewed, _SKEWED, outlasts_choice=False, blames=blames, phrase=phrase)
             left = without(left, skewed)
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:

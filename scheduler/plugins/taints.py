@@ -27,7 +27,7 @@ class NodeUnschedulable(Plugin):
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         if nodes.cordons and not pod.tolerates(CORDON):
-            yield Refusal(nodes.cordoned, "node(s) were unschedulable", curable_by_eviction=False)
+            yield Refusal(nodes.cordoned, "node(s) were unschedulable", False, phrase="is cordoned")
 
     def may_help(self, pod: Pod, event: Event) -> bool:
         return _opens(event, lambda node: not node.cordoned)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from scheduler.plugins.devices.shortage import Lack, Shortage
 from scheduler.plugins.devices.survey import GAVE_UP, NOT_SEARCHED, POOL_IN_THE_WAY, SHORT, Survey
 
 CANNOT_ALLOCATE = "cannot allocate all claims"
+_lacking = partial(Refusal, phrase="lacks the devices that it claims")
 TIMED_OUT = "timed out trying to allocate devices"
 _MOST_POOLS_NAMED = 3
 _MOST_NAMES = 3
@@ -35,7 +37,7 @@ class Reasons:
             note = f"a device sets {field}, which is not supported by Berth"
             yield self._curable(skipping, f"{CANNOT_ALLOCATE} ({note})")
             short = short & ~skipping
-        yield Refusal(short & ~survey.reaches_any, CANNOT_ALLOCATE, False, details=details)
+        yield _lacking(short & ~survey.reaches_any, CANNOT_ALLOCATE, False, details=details)
         yield self._curable(short & survey.reaches_any, CANNOT_ALLOCATE)
         if (gave_up := refused & ((outcomes == GAVE_UP) | (outcomes == NOT_SEARCHED))).any():
             yield Refusal(gave_up, TIMED_OUT, False)
@@ -46,7 +48,7 @@ class Reasons:
             reason = f"{self._request(shortage)}: asks for all devices, but {shortage.detail}"
             yield Refusal(mask([row]), reason, False)
         if others := blocked[_MOST_POOLS_NAMED:]:
-            yield Refusal(mask(others), CANNOT_ALLOCATE, False, details=details)
+            yield _lacking(mask(others), CANNOT_ALLOCATE, False, details=details)
 
     def selector_error(self, row: int) -> str:
         shortage = self.survey.solve(row).shortages[0]
@@ -82,7 +84,9 @@ class Reasons:
         return lines + [f"{len(rows) - looked} nodes were not looked into"] * (looked < len(rows))
 
     def _curable(self, rows: Mask, reason: str) -> Refusal:
-        return Refusal(rows, reason, blames=self.devices.holdings.is_consumer, details=self.details)
+        return _lacking(
+            rows, reason, blames=self.devices.holdings.is_consumer, details=self.details
+        )
 
     def _request(self, shortage: Shortage) -> str:
         return f"claim {self.needs.key_of(shortage.claim)}, request {shortage.request}"
