@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from scheduler.containers.arrays import Mask
 from scheduler.core.binding.cycle import BindingCycle
 from scheduler.core.binding.outcomes import BindOutcomes
 from scheduler.core.binding.reservations import Reservations
 from scheduler.core.binding.writes import Writes
+from scheduler.core.dry_run import DryRun
 from scheduler.core.event_handlers import EventHandlers
 from scheduler.core.gang.membership import Groups
 from scheduler.core.instructions import (
@@ -22,14 +22,13 @@ from scheduler.core.instructions import (
     Instruction,
     Send,
 )
-from scheduler.core.lifecycle import PREPARING, Lifecycle, QueuedPod, State
+from scheduler.core.lifecycle import PREPARING, Lifecycle, State
 from scheduler.core.observer import Observer
 from scheduler.core.outbox import Outbox
 from scheduler.core.preemption.plans import EvictionPlans
 from scheduler.core.queue.scheduling_queue import SchedulingQueue
 from scheduler.core.scheduling.cycle import SchedulingCycle
 from scheduler.core.scheduling.extenders import ExtenderResult, Extenders
-from scheduler.core.scheduling.placement import best_row, reserve
 from scheduler.core.settings import Settings
 from scheduler.framework.answers import Bind
 from scheduler.framework.profile import PluginSpec, Profile
@@ -74,12 +73,14 @@ class Engine:
             random,
             settings.uses_extenders,
         )
-        cluster.try_to_place, cluster.recheck = self._try_to_place, reservations.disturb
+        self.profiles: dict[str, Profile] = {}
+        self.dry_run = DryRun(cluster, self.profiles, groups, reservations, queue.active.rank)
+        cluster.try_to_place, cluster.recheck = self.dry_run.try_to_place, reservations.disturb
         cluster.scheduler_names = frozenset(profile.name for profile in settings.profiles)
         for index in settings.indexes:
             cluster.build(index)
         extenders = (PluginSpec(Extenders),) if settings.uses_extenders else ()
-        self.profiles = {
+        self.profiles |= {
             spec.name: Profile(replace(spec, plugins=spec.plugins + extenders), cluster)
             for spec in settings.profiles
         }
@@ -231,28 +232,6 @@ class Engine:
             self._handlers.pod_changed(latest, latest)  # what came while the bind was out
             self._announce()
         return step
-
-    def _try_to_place(self, pod: Pod, among: Mask) -> Node | None:
-        cluster = self.cluster
-        if not cluster.in_trial:
-            raise RuntimeError("try_to_place must be called within cluster.trial()")
-        if pod.uid in cluster.pods and not cluster.pods[pod.uid].hold:
-            cluster.remove_pod(pod.uid)
-        # Its own attempt, if one is under way, must not end with this one.
-        uid = f"{pod.uid} elsewhere" if pod.uid in cluster.cycle_states else pod.uid
-        pod = msgspec.structs.replace(pod, uid=uid, node_name="", nominated_node="")
-        profile = self.profiles.get(pod.shape.scheduler) or next(iter(self.profiles.values()))
-        stand_in = QueuedPod(pod, profile, 0, cluster.now)
-        cluster.on_undo(lambda: profile.forget(pod))
-        # Those hidden from the pod that asks may well count against this one.
-        cluster.holds.show_all()
-        with cluster.holds.hidden(cluster.holds_for(pod)):
-            verdict = profile.run_filters(pod, among & cluster.nodes.present)
-            if not verdict.fits:
-                return None
-            return reserve(
-                cluster, stand_in, best_row(cluster, stand_in, verdict.feasible, Random(0))
-            ).node
 
     def _apply(self, kind: Kind, key: str, old: Any, new: Any) -> None:
         self.cluster.watch(kind, key, old, new)

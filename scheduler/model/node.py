@@ -42,11 +42,12 @@ class Taint(Value, frozen=True):
         return self.effect != "PreferNoSchedule"
 
 
-class Toleration(Value, frozen=True, cache_hash=True):
+class Toleration(Value, frozen=True, cache_hash=True, rename="camel"):
     key: str = ""
     operator: str = ""
     value: str = ""
     effect: str = ""
+    toleration_seconds: int | None = None
 
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
@@ -67,6 +68,7 @@ def _int64(text: str) -> int | None:
 
 
 CORDON = Taint("node.kubernetes.io/unschedulable")
+UNREACHABLE = Taint("node.kubernetes.io/unreachable")
 
 
 class Node(Object, frozen=True):

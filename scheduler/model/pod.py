@@ -142,7 +142,7 @@ class Pod(Object, frozen=True):
     @property
     def signature(self) -> Hashable:
         """Equal for pods that fit on the same nodes."""
-        own = self.claims, self.disk_uses, self.resource_claims
+        own = self.claims, self.inline_disks, self.disk_uses, self.resource_claims
         return self.shape, self.labels_key, self.raw_annotations, *own
 
 

@@ -208,6 +208,35 @@ class Cluster:
         self.store.watch(kind, key, new)
         self._subscribers.object_event("object_seen", kind, old, new)
 
+    def suppose(self, kind: Kind, key: str, item: Object | None) -> None:
+        """Within a trial: as if the API server had reported it, but `object_seen` is not told."""
+        if kind is not Pod:
+            self.store.suppose(kind, key, item)
+            return
+        pod = cast("Pod | None", item)
+        old = self._show_pod(key, pod)
+        self.on_undo(partial(self._show_pod, key, old))
+        if old and self.holds and not (pod and pod.uid == old.uid and not pod.node_name):
+            self.holds.release(old.uid)
+        info = self.pods.get(old.uid) if old else None
+        if info and pod and pod.node_name and info.is_reserved and info.pod.looks_like(pod):
+            info.pod = pod  # the trial that has reserved its room gives that back
+            return
+        if info and not (pod and pod.uid == info.pod.uid and not pod.node_name):
+            self.remove_pod(info.pod.uid)
+        if pod and pod.node_name and not pod.finished:
+            self.add_pod(PodInfo(pod, pod.node_name))
+
+    def _show_pod(self, key: str, pod: Pod | None) -> Pod | None:
+        """Leaves its room alone, which `add_pod` and `remove_pod` restore to the last detail."""
+        pods = self.store.objects[Pod]
+        old = cast("Pod | None", pods.pop(key, None))
+        if pod:
+            pods[key] = pod
+        if old or pod:
+            self._subscribers.object_event("object_changed", Pod, old, pod)
+        return old
+
     def _change_timer(self, key: Hashable, timer: Timer | None) -> None:
         """Indexes hear of a trial's undoing as of any change, but its log restores their timers."""
         if not any(trial.is_undoing for trial in self._trials):

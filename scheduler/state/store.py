@@ -56,6 +56,10 @@ class Store:
         assumption = self._assumed.get((kind, key)) or _Assumption(self.objects[kind].get(key))
         self._change(kind, key, item, assumption)
 
+    def suppose(self, kind: Kind, key: str, item: Object | None) -> None:
+        """`watch`, for a trial."""
+        self._change(kind, key, item, None)
+
     def retract(self, kind: Kind, key: str) -> None:
         if assumption := self._assumed.get((kind, key)):
             self._change(kind, key, assumption.watched, None)

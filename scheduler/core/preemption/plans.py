@@ -12,10 +12,10 @@ from scheduler.core.instructions import Evict, RecordEvent, Reference
 from scheduler.core.lifecycle import Lifecycle, QueuedPod, State
 from scheduler.core.observer import Observer
 from scheduler.core.outbox import Outbox
-from scheduler.core.preemption.post_filter import find_victims
+from scheduler.core.preemption.post_filter import find_victims, seek
 from scheduler.core.preemption.vetting import vet
 from scheduler.core.queue.scheduling_queue import SchedulingQueue
-from scheduler.core.scheduling.placement import Placement, reserve
+from scheduler.core.scheduling.placement import Placement
 from scheduler.framework.answers import Preemption, Request
 from scheduler.framework.plugin import Topic
 from scheduler.framework.verdict import Verdict
@@ -51,12 +51,8 @@ class EvictionPlans:
 
     def seek(self, queued: QueuedPod, verdict: Verdict) -> Placement | None:
         """A lone pod's place once its victims have left."""
-        cluster, started, hopes = self._cluster, self._observer.stopwatch(), []
-        with cluster.trial():
-            if plan := self.find_victims(queued, verdict):
-                placement = reserve(cluster, queued, cluster.nodes.index(plan.node_name))
-                hopes.append(placement._replace(plan=plan))
-        hopes = self.vet(hopes)
+        started = self._observer.stopwatch()
+        hopes = self.vet(seek(self._cluster, queued, verdict, partial(self._write, queued)))
         status = "Success" if hopes else "Unschedulable"
         self._observer.stage(queued.profile.name, "PostFilter", status, started)
         return hopes[0] if hopes else None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from scheduler.core.lifecycle import QueuedPod
+from scheduler.core.scheduling.placement import Placement, reserve
 from scheduler.framework.answers import Preemption, Request
 from scheduler.framework.hooks import checked_requests
 from scheduler.framework.plugin import Plugin
@@ -11,6 +12,20 @@ from scheduler.framework.verdict import Verdict
 from scheduler.model import Pod
 from scheduler.state.cluster import Cluster
 from scheduler.state.holds import Hold
+
+
+def seek(
+    cluster: Cluster,
+    queued: QueuedPod,
+    verdict: Verdict,
+    on_requests: Callable[[list[Request]], None],
+) -> list[Placement]:
+    """A lone pod's place once its victims have left, if there is one. It changes nothing."""
+    with cluster.trial():
+        plan = find_victims(cluster, queued, verdict, on_requests)
+        if plan is None:
+            return []
+        return [reserve(cluster, queued, cluster.nodes.index(plan.node_name))._replace(plan=plan)]
 
 
 def find_victims(

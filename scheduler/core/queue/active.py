@@ -65,7 +65,7 @@ class ActiveQueue:
         """The pod stays active until its attempt moves it on."""
         for queued in self._unranked:
             if queued.state is State.ACTIVE:
-                queued.rank = self._rank(queued)
+                queued.rank = self.rank(queued)
                 self._line_up(queued)
         self._unranked.clear()
         for namespace in [name for name in self._aside if not self._shares.is_behind(name)]:
@@ -110,7 +110,7 @@ class ActiveQueue:
             self._futile = min(self._futile, FUTILE_RETRIES - 1)
         return heapq.heappop(first_tries)[1] if first_tries else None
 
-    def _rank(self, queued: QueuedPod) -> tuple[float, ...]:
+    def rank(self, queued: QueuedPod) -> tuple[float, ...]:
         pod, group = queued.pod, queued.group
         keys = [
             self._cluster.guard.call_or(inf, plugin, "queue_key", _key_of, plugin, queued)

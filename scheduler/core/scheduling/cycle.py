@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from random import Random
 
@@ -16,7 +17,7 @@ from scheduler.core.outbox import Outbox
 from scheduler.core.preemption.plans import EvictionPlans
 from scheduler.core.queue.scheduling_queue import SWEEP_AFTER, SchedulingQueue
 from scheduler.core.scheduling.extenders import ExtenderResults, Extenders
-from scheduler.core.scheduling.placement import best_row, reserve
+from scheduler.core.scheduling.placement import past_holds, place
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Pod
 from scheduler.state.cluster import Cluster
@@ -63,11 +64,11 @@ class SchedulingCycle:
                 return
             for member in members:
                 member.attempts += 1
-            if not (group or cluster.holds):
-                result = self._place(queued, self._run_filters(queued))
-            else:
+            if group:
                 with cluster.holds.hidden(h for m in members for h in cluster.holds_for(m.pod)):
-                    result = self._gang.place(members, group) if group else self._past_holds(queued)
+                    result = self._gang.place(members, group)
+            else:
+                result = past_holds(cluster, queued, self._run_filters, self._place)
         except (Exception, TooCostly) as error:
             if not isinstance(error, PluginError | TooCostly):
                 log.exception("Could not decide on pod %s", queued.pod.key)
@@ -84,17 +85,6 @@ class SchedulingCycle:
                 member.profile.forget(member.pod)
         self._observer.attempted(queued.profile.name, result, started)
         self._queue.shares.attempted(queued.pod.namespace, began, result == SCHEDULED)
-
-    def _past_holds(self, queued: QueuedPod) -> str:
-        """A pod takes the room of a lesser hold only if it fits nowhere else.
-
-        That also spares nearly every decision the work of hiding them.
-        """
-        holds, verdict = self._cluster.holds, self._run_filters(queued)
-        if verdict.fits or not (lesser := holds.below(queued.pod.priority)):
-            return self._place(queued, verdict)
-        with holds.hidden(lesser):
-            return self._place(queued, self._run_filters(queued))
 
     def _run_filters(self, queued: QueuedPod) -> Verdict:
         pod, profile, nodes = queued.pod, queued.profile, self._cluster.nodes
@@ -117,10 +107,9 @@ class SchedulingCycle:
             self._refuse(queued, verdict)
             return REFUSED
         cluster, started = self._cluster, self._observer.stopwatch()
-        row = best_row(cluster, queued, verdict.feasible, self._random)
-        self._observer.stage(queued.profile.name, "Score", "Success", started)
+        on_scored = partial(self._observer.stage, queued.profile.name, "Score", "Success", started)
         with cluster.trial() as trial:
-            placement = reserve(cluster, queued, row)
+            placement = place(cluster, queued, verdict.feasible, self._random, on_scored)
             trial.keep()
         self._binding.start([placement])
         return SCHEDULED

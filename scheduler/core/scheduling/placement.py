@@ -1,17 +1,21 @@
 """Choosing one pod's node and taking room there, within the current trial."""
 
+from collections.abc import Callable
 from math import inf
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from scheduler.containers.arrays import Mask
 from scheduler.core.lifecycle import QueuedPod
 from scheduler.framework.answers import Preemption, Request
+from scheduler.framework.verdict import Verdict
 from scheduler.model import Node, Object
 from scheduler.state.cluster import Cluster
 from scheduler.state.node_info import PodInfo
+
+T = TypeVar("T")
 
 
 class Placement(NamedTuple):
@@ -20,6 +24,40 @@ class Placement(NamedTuple):
     requests: list[Request]
     assumed: tuple[Object, ...]
     plan: Preemption | None = None  # if victims must go first
+
+
+def past_holds(
+    cluster: Cluster,
+    queued: QueuedPod,
+    run_filters: Callable[[QueuedPod], Verdict],
+    conclude: Callable[[QueuedPod, Verdict], T],
+) -> T:
+    """Hides the pod's own holds, and lesser ones only if it fits nowhere else.
+
+    That also spares nearly every decision the work of hiding them.
+    """
+    holds = cluster.holds
+    if not holds:
+        return conclude(queued, run_filters(queued))
+    with holds.hidden(cluster.holds_for(queued.pod)):
+        verdict = run_filters(queued)
+        if verdict.fits or not (lesser := holds.below(queued.pod.priority)):
+            return conclude(queued, verdict)
+        with holds.hidden(lesser):
+            return conclude(queued, run_filters(queued))
+
+
+def place(
+    cluster: Cluster,
+    queued: QueuedPod,
+    feasible: Mask,
+    random: Random,
+    on_scored: Callable[[], object] = lambda: None,
+) -> Placement:
+    """On the best of the nodes that have passed the filters."""
+    row = best_row(cluster, queued, feasible, random)
+    on_scored()
+    return reserve(cluster, queued, row)
 
 
 def nominated_node(cluster: Cluster, queued: QueuedPod) -> str:

@@ -84,7 +84,7 @@ class Search:
         return sorted(able, key=order)
 
     def _kind(self, pod: Pod) -> object:
-        return pod.shape, pod.labels_key, pod.claims, pod.uid in self._intruders
+        return pod.signature, pod.uid in self._intruders
 
     def _fewest(
         self, row: NodeInfo, able: list[Pod], lacking: dict[str, int], at_most: int
