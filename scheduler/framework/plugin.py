@@ -38,6 +38,7 @@ class Plugin(Subscriber):
     is_memoryless: ClassVar[bool] = False
     patience: float = 600.0  # seconds for which `ready` may say False
     cause: ClassVar[Cause] = Cause.RULES
+    defers: bool = False  # its score never outranks one that `is_stated`
 
     def __init__(self, cluster: Cluster, args: Any) -> None:
         self.cluster = cluster
@@ -117,6 +118,17 @@ class Plugin(Subscriber):
                 raise ValueError(f"score must be from 0 to 100, not {score!r}")
             scores[row] = score
         return scores
+
+    def is_stated(self, pod: Pod) -> bool:
+        """Whether its score is a preference that the pod, or an administrator, has stated."""
+        return False
+
+    def fallbacks(self, pod: Pod) -> int:
+        """How many lesser ways it has to serve the pod, which may leave room for its group.
+
+        While `cluster.fallback` is above 0, it should try that one first.
+        """
+        return 0
 
     def reserve(self, pod: Pod, node: Node) -> None:
         """The pod has been given this node, perhaps only on trial. `forget` always follows."""

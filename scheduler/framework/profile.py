@@ -10,6 +10,7 @@ import numpy as np
 from scheduler.containers.arrays import Floats, Mask
 from scheduler.errors import UserError
 from scheduler.framework.answers import Request
+from scheduler.framework.deferring import deferring
 from scheduler.framework.filtering import add_scores, filter_nodes, pre_filter_nodes, score_nodes
 from scheduler.framework.hooks import call, call_or, requests_of
 from scheduler.framework.plugin import Plugin
@@ -32,7 +33,7 @@ POINTS = {
     "preBind": ("pre_bind", "ready", "when_ready"),
     "bind": ("bind",),
 }
-_OTHER_HOOKS = ("prepares", "was_under_way", "forget", "applies_to")
+_OTHER_HOOKS = ("prepares", "was_under_way", "forget", "applies_to", "fallbacks")
 
 Points = dict[str, list[Plugin]]  # the plugins at each extension point, or that have a hook
 
@@ -81,6 +82,7 @@ class Profile:
         at |= {hook: [p for p in self.plugins if overrides(type(p), hook)] for hook in _OTHER_HOOKS}
         for hook in POINTS["preBind"]:
             at[hook] = [p for p in at["preBind"] if overrides(type(p), hook)]
+        at["defers"] = [plugin for plugin in at["score"] if plugin.defers]
         # Plugins that share an `applies_to` are asked as one.
         self._conditions: dict[Callable[[Pod], object], Plugin] = {
             plugin.applies_to: plugin for plugin in at["applies_to"]
@@ -139,6 +141,7 @@ class Profile:
         """Each plugin's weighted scores. They mean nothing outside `feasible`."""
         self._nodes.in_play = feasible
         scored = score_nodes(self.begin(pod)["score"], pod, self._nodes)
+        scored = deferring(scored, None, self._weights, pod, feasible)
         return [(plugin, scores * float(self._weights[plugin])) for plugin, scores in scored]
 
     def total_scores(self, pod: Pod, feasible: Mask) -> Floats:
@@ -149,7 +152,10 @@ class Profile:
         else:
             total, plugins = None, at["score"]
         nodes.in_play = feasible
-        total = add_scores(total, score_nodes(plugins, pod, nodes), self._weights)
+        scored = score_nodes(plugins, pod, nodes)
+        if at["defers"]:
+            scored = deferring(scored, total, self._weights, pod, feasible)
+        total = add_scores(total, scored, self._weights)
         return np.where(feasible, 0.0 if total is None else total, -np.inf)
 
     def pre_filter(self, pod: Pod, plugins: Sequence[Plugin] | None = None) -> None:

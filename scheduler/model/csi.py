@@ -74,6 +74,11 @@ class StorageCapacity(Object, frozen=True):
     largest_volume: int | None
     updated: float
 
+    @property
+    def is_total(self) -> bool:
+        """One that allows a volume larger than itself is thin, or gives only that size."""
+        return self.capacity is not None and (self.largest_volume or 0) <= self.capacity
+
     @classmethod
     def decode(cls, raw: bytes | Raw) -> Self:
         wire = msgspec.json.decode(raw, type=_Pool)

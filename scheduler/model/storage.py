@@ -135,6 +135,7 @@ class Volume(Object, frozen=True):
         "metadata.resourceVersion",
         *under("spec", "accessModes capacity claimRef nodeAffinity storageClassName volumeMode"),
         *under("spec", "volumeAttributesClassName csi.driver csi.volumeHandle"),
+        "spec.csi.volumeAttributes.migratable",
         *under("spec", DISK_FIELDS),
         "status.phase",
     )
@@ -147,6 +148,7 @@ class Volume(Object, frozen=True):
     nodes: NodeSelector
     disk: Disk | None
     is_csi: bool
+    is_migratable: bool  # between nodes, as the disk of a virtual machine
     claim_key: str
     claim_uid: str
     available: bool
@@ -198,6 +200,7 @@ class Volume(Object, frozen=True):
             nodes=_reach(bytes(spec.node_affinity)),
             disk=Disk(intern(spec.csi.driver), spec.csi.volume_handle) if spec.csi else migrated,
             is_csi=spec.csi is not None,
+            is_migratable=bool(spec.csi and spec.csi.is_migratable()),
             claim_key=f"{owner.namespace}/{owner.name}" if owner else "",
             claim_uid=owner.uid if owner else "",
             available=wire.status == _Phase("Available"),
@@ -211,11 +214,20 @@ class StorageClass(Object, frozen=True):
     kind = "StorageClass"
     plural = "storageclasses"
     namespaced = False
-    fields = ("allowedTopologies", "provisioner", "volumeBindingMode", "parameters.scope")
+    fields = (
+        "allowedTopologies",
+        "provisioner",
+        "volumeBindingMode",
+        # Those that say how a driver behaves, as they are commonly spelt. Others may be secret.
+        *under("parameters", "fsType fstype overProvision overprovision poolpattern scope type"),
+        *under("parameters", "replication-type skuName skuname storageAccountType"),
+        *under("parameters", "storageaccounttype thinProvision thinprovision volGroup volgroup"),
+    )
     provisioner: str
     waits_for_consumer: bool
     nodes: NodeSelector
     disabled_rules: frozenset[str]
+    parameters: Mapping[str, str]  # with the keys in lower case
 
     @property
     def provisions(self) -> bool:
@@ -236,6 +248,7 @@ class StorageClass(Object, frozen=True):
             waits_for_consumer=wire.volume_binding_mode == "WaitForFirstConsumer",
             nodes=NodeSelector(terms) if terms else ANY_NODE,
             disabled_rules=frozenset(disabled.replace(",", " ").split()),
+            parameters={key.lower(): str(value) for key, value in (wire.parameters or {}).items()},
         )
 
 
@@ -268,9 +281,18 @@ class _Claim(Wire):
     status: _Phase | None = None
 
 
+class _Attributes(Wire):
+    migratable: object = None
+
+
 class _Csi(Wire):
     driver: str
     volume_handle: str = ""
+    volume_attributes: _Attributes | None = None
+
+    def is_migratable(self) -> bool:
+        given = self.volume_attributes and self.volume_attributes.migratable
+        return str(given).lower() in ("true", "t", "1")
 
 
 class _Reference(Wire):
@@ -312,6 +334,7 @@ class _Class(Wire):
     metadata: Metadata
     provisioner: str = ""
     volume_binding_mode: str | None = None
+    parameters: dict[str, object] | None = None
     allowed_topologies: list[_Topology] | None = None
 
 

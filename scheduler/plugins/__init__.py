@@ -11,6 +11,7 @@ from scheduler.model import Kind
 from scheduler.plugins.declared_features import NodeDeclaredFeatures
 from scheduler.plugins.devices.plugin import DynamicResources
 from scheduler.plugins.drivers.attachments import AvoidFailedAttach, StayAttached
+from scheduler.plugins.drivers.capacity_sum import CapacityAddsUp
 from scheduler.plugins.drivers.closest_size import ClosestSize
 from scheduler.plugins.drivers.follow_source import FollowSource
 from scheduler.plugins.drivers.movable_victims import MovableVictims
@@ -64,6 +65,7 @@ RULE_PLUGINS: dict[Rule, type[Plugin]] = {
     Rule.NEEDS_DRIVER: NeedsDriver,
     Rule.FOLLOW_SOURCE: FollowSource,
     Rule.AVOID_FAILED_ATTACH: AvoidFailedAttach,
+    Rule.CAPACITY_ADDS_UP: CapacityAddsUp,  # where it refuses, VolumeBinding does that
     Rule.NEAR_REPLICAS: NearReplicas,
     Rule.STAY_ATTACHED: StayAttached,
     Rule.CLOSEST_SIZE: ClosestSize,

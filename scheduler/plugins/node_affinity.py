@@ -64,6 +64,9 @@ class NodeAffinity(Plugin):
             refused = refused if barred is None else without(refused, barred)
             yield Refusal(refused, "node(s) didn't match Pod's node affinity/selector", False)
 
+    def is_stated(self, pod: Pod) -> bool:
+        return True
+
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         wishes = pod.shape.affinity.preferred_nodes + self._added.preferred_nodes
         if not wishes:

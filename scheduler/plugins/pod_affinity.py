@@ -75,6 +75,9 @@ class InterPodAffinity(Plugin):
             phrase = "is near a pod whose anti-affinity bars it"
             yield Refusal(refused & left, reason, blames=partial(self._repel, pod), phrase=phrase)
 
+    def is_stated(self, pod: Pod) -> bool:
+        return True
+
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         index, wishes = self._index, pod.shape.affinity.preferred
         heeds_others = index.attracting and not self.args.ignore_preferred_terms_of_existing_pods

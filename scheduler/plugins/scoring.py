@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from scheduler import Arguments, Nodes
-from scheduler.containers.arrays import NUDGE, Floats, Integers
+from scheduler.containers.arrays import NUDGE, Floats, Integers, Mask
 
 
 class ShapePoint(Arguments, frozen=True):
@@ -46,7 +46,11 @@ def share_of_highest(raw: Floats, rows: Integers) -> Floats | None:
 
 def share_of_lists(lists: list[list[str]], nodes: Nodes) -> Floats | None:
     """100 for a node that is in each of these lists of names, and less for one that is in some."""
-    if not any(lists):
+    return share_of_masks([nodes.named(names) for names in lists]) if any(lists) else None
+
+
+def share_of_masks(masks: list[Mask]) -> Floats | None:
+    if not masks:
         return None
-    listed: Floats = np.sum([nodes.named(names) for names in lists], axis=0, dtype=float)
-    return np.floor(listed * (100 / len(lists)) + NUDGE)
+    counts: Floats = np.sum(masks, axis=0, dtype=float)
+    return np.floor(counts * (100 / len(masks)) + NUDGE)

@@ -108,6 +108,9 @@ class PodTopologySpread(Plugin):
             yield Refusal(skewed, _SKEWED, outlasts_choice=False, blames=blames, phrase=phrase)
             left = without(left, skewed)
 
+    def is_stated(self, pod: Pod) -> bool:
+        return bool(pod.shape.spread)
+
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         rules = self._rules(pod, SOFT)
         if not rules:

@@ -45,6 +45,9 @@ class TaintToleration(Plugin):
         if (tainted := nodes.tainted_against(pod)) is not None:
             yield Refusal(tainted, "node(s) had untolerated taint(s)", curable_by_eviction=False)
 
+    def is_stated(self, pod: Pod) -> bool:
+        return True
+
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         untolerated = nodes.untolerated(pod, hard=False)
         if untolerated is None:

@@ -46,6 +46,7 @@ class Cluster:
         self.faults = Faults(self.guard)
         self.events: list[events.Event] = []
         self.work = WorkBudget()
+        self.fallback = 0  # see `Plugin.fallbacks`
         self.timers = Timers()
         self.store = Store(self._object_changed, self.on_undo)
         self.store.objects |= {kind: {} for kind in CORE_KINDS}

@@ -18,8 +18,8 @@ from scheduler.memory.device_builders import device_class, resource_claim, resou
 from scheduler.model.node import HOSTNAME
 from scheduler.model.pod import GROUP_LABEL
 from scheduler.model.storage import SELECTED_NODE
-from scheduler.plugins.drivers.follow_source import VolumeSnapshot
 from scheduler.plugins.drivers.near_replicas import LonghornReplica
+from scheduler.plugins.volumes.snapshots import VolumeSnapshot
 from scheduler.sandbox import ProcessGroup, free_port
 from scheduler.testing import claim, manifest, node, pod, storage_class, volume
 from tests.support import custom_resources, stays, wait_for

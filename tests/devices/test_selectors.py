@@ -63,6 +63,7 @@ def answer(expression):
         "!format.dns1123Label().validate('a-b').hasValue() && '%d'.format([1]) == '1'",
         "(timestamp('2030-01-31T23:00:00Z') + duration('1h')).getMonth('Europe/Paris') == 1",
         "['b', 'a'].max() == 'b' && [1.5].filter(n, false).sum() + 0.5 == 0.5",
+        r"""'%s'.format([['é\u00a0']]) == r'["é\u00a0"]'""",
         # Kubernetes 1.34 refuses these in a new claim, so only later servers could be asked.
         "lists.range(4).slice(1, 3).reverse() == [2, 1] && [2, 1, 2].distinct().sort() == [1, 2]",
         "[[1], [], [2]].flatten() == [1, 2] && [[[1]], [[2]]].flatten(2) == [1, 2]",

@@ -18,6 +18,7 @@ from tests.support.devices import (
     ATTRIBUTES,
     UNSOLVABLE,
     allocated,
+    counters,
     devices_of,
     in_zone,
     machine,
@@ -304,3 +305,51 @@ def test_claimed_devices_are_scored_if_the_config_names_their_class(strategy, be
     world.add(pod("etl", node="b", cpu=1))
     world.add(*(pod(f"p{n}", claim_templates=["one"]) for n in range(3)))
     assert {world.node_of(f"p{n}") for n in range(3)} == {best}
+
+
+def either(name, *sizes):
+    return claim_template(name, {"r": [request(f"{ATTRIBUTES}.size == '{s}'") for s in sizes]})
+
+
+def sizes_given(world, *pods):
+    claims = (world.get("Pod", p)["status"]["resourceClaimStatuses"][0] for p in pods)
+    return [each for c in claims for each in devices_of(world, c["resourceClaimName"])]
+
+
+def card(node_name):
+    parts = {"whole": 2, "half-a": 1, "half-b": 1}
+    devices = [
+        device(name, {"size": name.partition("-")[0]}, consumesCounters=counters(units=units))
+        for name, units in parts.items()
+    ]
+    shared = counters(key="name", units=2)
+    return node(node_name), resource_slice(
+        node_name, devices, node=node_name, sharedCounters=shared
+    )
+
+
+@pytest.mark.parametrize(("members", "wholes"), [(2, 2), (3, 1), (4, 0)])
+def test_a_group_takes_later_alternatives_only_as_far_as_it_must(world, members, wholes):
+    world.add(*card("a"), *card("b"), either("t", "whole", "half"), pod_group("g", members))
+    names = [f"w{n}" for n in range(members)]
+    world.add(*(member(name, "g", claim_templates=["t"]) for name in names))
+    assert all(map(world.node_of, names))
+    assert sum(name.endswith("whole") for name in sizes_given(world, *names)) == wholes
+
+
+def test_a_group_that_preempts_takes_later_alternatives_too(world):
+    world.add(*card("a"), either("t", "whole", "half"), pod_group("g", 2))
+    world.add(pod("batch", claim_templates=["t"]))
+    world.add(*(member(name, "g", claim_templates=["t"], priority=9) for name in "xy"))
+    world.wait(5)
+    assert sorted(sizes_given(world, "x", "y")) == ["a/half-a", "a/half-b"]
+
+
+def test_one_member_falls_back_while_another_must_not(world):
+    spare = device("spare", {"size": "spare"})
+    world.add(*card("a"), resource_slice("more", [spare], node="a"), pod_group("g", 3))
+    world.add(
+        either("x", "whole", "half"), either("y", "whole", "half"), either("z", "spare", "whole")
+    )
+    world.add(*(member(name, "g", claim_templates=[name]) for name in "zxy"))
+    assert sorted(sizes_given(world, *"xyz")) == ["a/half-a", "a/half-b", "more/spare"]

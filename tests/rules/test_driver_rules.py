@@ -5,8 +5,8 @@ import pytest
 from scheduler.memory.builders import DRIVER
 from scheduler.model.storage import SELECTED_NODE
 from scheduler.plugins.drivers.attachments import AVOIDED_FOR
-from scheduler.plugins.drivers.follow_source import VolumeSnapshot, VolumeSnapshotContent
 from scheduler.plugins.drivers.near_replicas import LonghornReplica
+from scheduler.plugins.volumes.snapshots import VolumeSnapshot, VolumeSnapshotContent
 from scheduler.testing import World, claim, manifest, node, pod, storage_class, volume
 from tests.support import specs
 from tests.support.specs import CLAIM, attach_limit, csi_driver

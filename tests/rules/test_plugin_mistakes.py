@@ -23,6 +23,7 @@ from scheduler import (
 from scheduler.state.guard import interrupt
 from scheduler.testing import World, manifest, node, pod
 from tests.support import ROOT
+from tests.support.specs import listening, member, pod_group
 
 NOT_HOOKS = {"cycle_state"}
 HOOKS = sorted(
@@ -60,6 +61,7 @@ def plugin_that_fails_in(faulty, error):
 
     class Faulty(Plugin):
         watches = (Rack,)
+        defers = True
 
         def filter_nodes(self, pod, nodes):
             yield from super().filter_nodes(pod, nodes)
@@ -109,6 +111,8 @@ def test_no_error_escapes_and_none_is_silent(faulty, error, caplog):
     world.add(manifest(Rack, "r"))
     world.wait(2)
     world.add(pod("urgent", cpu=4, priority=9))
+    world.add(pod_group("g", 3))
+    world.add(*(member(name, "g", containers=listening(80)) for name in "xyz"))
     world.restart()
     world.delete("Pod", "one")
     assert raised

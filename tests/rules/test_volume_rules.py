@@ -150,7 +150,7 @@ def brute_force(wishes, volumes):
 @given(st.lists(st.lists(st.integers(0, 4), unique=True), max_size=5))
 def test_the_matcher_finds_a_match_whenever_brute_force_does(wishes):
     candidates = dict(enumerate(wishes))
-    matched = match_fully(candidates)
+    matched = match_fully(candidates, lambda steps: None)
     assert (len(matched) == len(wishes)) == brute_force(wishes, range(5))
     assert len(set(matched.values())) == len(matched) >= len(match_greedily(candidates))
     assert all(volume in candidates[owner] for owner, volume in matched.items())

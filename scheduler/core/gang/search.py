@@ -1,7 +1,8 @@
 """Finding room for enough members of a group at once, in one trial."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
+from itertools import product
 from random import Random
 
 import numpy as np
@@ -11,6 +12,7 @@ from scheduler.core.gang.bounds import Bounds
 from scheduler.core.lifecycle import QueuedPod
 from scheduler.core.scheduling.placement import Placement, best_row, nominated_node, reserve
 from scheduler.framework.answers import Preemption
+from scheduler.framework.hooks import call
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.verdict import Verdict
 from scheduler.model.shape import Shape
@@ -43,6 +45,7 @@ class GroupSearch:
         self._cluster, self._trial, self._random = cluster, trial, random
         self._members, self._need, self._find_victims = members, need, find_victims
         self._nominated = {m: name for m in members if (name := nominated_node(cluster, m))}
+        self._fallback: dict[QueuedPod, int] = {}  # of the members that do not get their first wish
         self.placements: list[Placement] = []
         self.turns_needed = 0
         self._can_move_equals = False  # some plugin has victims that are not of lower priority
@@ -56,34 +59,87 @@ class GroupSearch:
     def run(self) -> bool:
         """On success the trial holds the placements, without their victims."""
         start = self._trial.mark()
-        for attempt in self._attempts():
-            if attempt():
-                return True
-            self._trial.back_to(start)
-        return False
+        try:
+            for attempt in self._attempts():
+                if attempt():
+                    return True
+                self._trial.back_to(start)
+                self._fallback = {}
+            return False
+        finally:
+            self._cluster.fallback = 0
 
     def _attempts(self) -> Iterator[Callable[[], bool]]:
         nominees = [member for member in self._members if member in self._nominated]
         as_nominated = partial(self._greedy, nominees, self._on_nominated_node)
         if len(nominees) >= self._need:
-            yield as_nominated
+            yield from (
+                partial(self._falling_back, level, as_nominated) for level in self._levels()
+            )
         yield partial(self._greedy, self._members)
         may_evict = any(self._could_evict(member) for member in self._members)
         if len(nominees) >= self._need and may_evict:
-            yield partial(as_nominated, evict=True)  # a new plan would find new victims
+            for level in self._levels():  # a new plan would find new victims
+                yield partial(self._falling_back, level, partial(as_nominated, evict=True))
         bounds = Bounds(self._cluster, self._members, self._run_filters)
         for evict in (False, True) if may_evict else (False,):
             self.missing = max(self._need - bounds.most_that_could_fit(evict), 0)
             if self.missing:
                 continue
-            limit = self.steps + SEARCH_STEPS
-            for attempt in self._searches(bounds, evict, limit):
-                if self.steps >= limit:
-                    break
-                yield attempt
+            for level in self._levels():
+                limit = self.steps + SEARCH_STEPS
+                for attempt in self._searches(bounds, evict, limit):
+                    if self.steps >= limit:
+                        break
+                    yield partial(self._falling_back, level, attempt)
         if self._can_move_equals:
             self.missing = 0
             yield partial(self._greedy, self._members, evict=True)
+
+    def _levels(self) -> Iterator[int]:
+        """The fallbacks to try, beginning with none."""
+        yield 0
+        yield from range(1, 1 + max(self._fallbacks.values()))
+
+    @cached_property
+    def _fallbacks(self) -> dict[QueuedPod, int]:
+        def most(member: QueuedPod) -> int:
+            plugins = member.profile.at["fallbacks"]
+            return max((call(each, each.fallbacks, member.pod) for each in plugins), default=0)
+
+        return {member: most(member) for member in self._members}
+
+    def _falling_back(self, level: int, attempt: Callable[[], bool]) -> bool:
+        start = self._trial.mark()
+        self._fallback = (
+            {m: min(level, most) for m, most in self._fallbacks.items()} if level else {}
+        )
+        if not attempt():
+            return False
+        may_improve = level and len(self.placements) <= BACKTRACK_MEMBERS
+        return (
+            self._improve(start)
+            if may_improve and not any(p.plan for p in self.placements)
+            else True
+        )
+
+    def _improve(self, start: tuple[int, int]) -> bool:
+        """Each member keeps its node, and gets the best choice that leaves the others theirs."""
+        nodes, limit = self._cluster.nodes, self.steps + SEARCH_STEPS
+        places = {each.queued: nodes.named([each.node.name]) for each in self.placements}
+
+        def fit_with(levels: dict[QueuedPod, int]) -> bool:
+            self._trial.back_to(start)
+            self._fallback = levels
+            return self._greedy(list(places), places.__getitem__)
+
+        best = self._fallback
+        for member in places:
+            for level in range(best[member]):
+                if self.steps < limit and fit_with(best | {member: level}):
+                    best = self._fallback
+                    break
+        return fit_with(best)
 
     def _searches(self, bounds: Bounds, evict: bool, limit: int) -> Iterator[Callable[[], bool]]:
         greedy = partial(self._greedy, bounds.most_constrained_first(), evict=evict)
@@ -135,9 +191,12 @@ class GroupSearch:
             free = rows[np.argsort(-scores, kind="stable")[:BACKTRACK_WIDTH]].tolist()
         has_lesser_pods = nodes.lowest_priority < member.pod.priority
         taken = without(verdict.curable(), verdict.feasible) & has_lesser_pods
-        for row in free + (taken.nonzero()[0][:BACKTRACK_WIDTH].tolist() if evict else []):
+        rows_to_try = free + (taken.nonzero()[0][:BACKTRACK_WIDTH].tolist() if evict else [])
+        latest = self._fallback.get(member, 0)
+        for row, level in product(rows_to_try, range(latest, -1, -1)):
             if self.steps >= limit:
                 return False
+            self._fallback[member] = level
             if row in free:
                 self._take(member, row)
             elif not self._place(member, nodes.mask([row]), False, evict):
@@ -145,6 +204,7 @@ class GroupSearch:
             if self._backtrack(rest, evict, limit):
                 return True
             self._trial.back_to(mark)
+        self._fallback[member] = latest
         return self._backtrack(rest, evict, limit)
 
     def _place(self, member: QueuedPod, among: Mask | None, tight: bool, evict: bool) -> bool:
@@ -170,11 +230,13 @@ class GroupSearch:
         return True
 
     def _take(self, member: QueuedPod, row: int) -> None:
+        self._cluster.fallback = self._fallback.get(member, 0)
         self.placements.append(reserve(self._cluster, member, row))
         self._cluster.on_undo(self.placements.pop)
 
     def _run_filters(self, member: QueuedPod, among: Mask | None) -> Verdict:
         self.steps += 1
+        self._cluster.fallback = self._fallback.get(member, 0)
         verdict = member.profile.run_filters(member.pod, among)
         if verdict.rejection:
             self.refusers[verdict.rejection[0]] = None

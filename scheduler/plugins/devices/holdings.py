@@ -1,6 +1,6 @@
 """Which claims hold devices, and which would let go of them if some pods were evicted."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from scheduler import Cluster, Hold, Index, Pod
 from scheduler.containers.counting import MultiMap
@@ -39,7 +39,7 @@ class Holdings(Index):
         self.writers: set[str] = set()  # those of them whose writes have begun
         self._claims_of: MultiMap[str, tuple[str, bool]] = MultiMap()  # and whether by an attempt
         self._results: dict[str, tuple[Result, ...]] = {}
-        self._nominated: dict[str, list[Result]] = {}  # by pod
+        self._nominated: dict[Hashable, list[Result]] = {}  # by hold
         self._stale: dict[str, None] = {}
         self.abandoned: dict[str, None] = {}  # claims whose pods are gone
         self.would_be_freed: dict[str, None] = {}
@@ -103,13 +103,13 @@ class Holdings(Index):
 
     def hold_added(self, hold: Hold) -> None:
         if results := _planned_in(hold):
-            self._nominated[hold.pod.key] = results
-            self.inventory.hold(NOMINEE + hold.pod.key, results)
+            self._nominated[hold.key] = results
+            self.inventory.hold(_holder(hold), results)
 
     def hold_removed(self, hold: Hold) -> None:
         if results := _planned_in(hold):
-            self._nominated.pop(hold.pod.key, None)
-            self.inventory.hold(NOMINEE + hold.pod.key, ())
+            self._nominated.pop(hold.key, None)
+            self.inventory.hold(_holder(hold), ())
             self._announce_freed(results)
 
     def object_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
@@ -191,6 +191,12 @@ def _taken_by(claim: ResourceClaim | None) -> dict[tuple[DeviceId, str], Result]
     return {(each.device, each.share): each for each in results if not each.admin_access}
 
 
+def _holder(hold: Hold) -> str:
+    return NOMINEE + hold.pod.key + (f" (by {hold.rule})" if hold.rule else "")
+
+
 def _planned_in(hold: Hold) -> list[Result]:
-    claims = (item for item in hold.assumed if isinstance(item, ResourceClaim) and item.is_planned)
-    return [result for claim in claims for result in _taken_by(claim).values()]
+    """A rule may also keep the devices that a claim has now, for when it lets them go."""
+    claims = (item for item in hold.assumed if isinstance(item, ResourceClaim))
+    kept = (claim for claim in claims if claim.is_planned or hold.rule)
+    return [result for claim in kept for result in _taken_by(claim).values()]

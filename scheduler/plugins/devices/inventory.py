@@ -205,7 +205,8 @@ class Inventory:
             self.site[slots], self.position[slots] = site.number, np.arange(len(slots))
 
     def _read_use(self, device: PoolDevice) -> None:
-        device.use([result for _, result in self.uses(device.id)])
+        """A share that both a claim and a hold have counts once."""
+        device.use({result for _, result in self.uses(device.id)})
 
     def _write_columns(self, device: PoolDevice) -> None:
         listed, slot = device.device, device.slot

@@ -19,6 +19,7 @@ class Unusable(Exception):
 @dataclass(slots=True)
 class Needs:
     pod: Pod
+    fallback: int  # which of its alternatives a request tries first
     allocated: list[ResourceClaim] = field(default_factory=list)
     pending: list[ResourceClaim] = field(default_factory=list)
     resources: extended.Served = ()  # that need a claim on the nodes that do not offer them
@@ -28,7 +29,7 @@ class Needs:
         specs = [claim.spec for claim in self.pending]
         if resources:
             specs.append(extended.claim_for(self.pod.shape.extended, resources).parsed)
-        return tuple(spec.demand for spec in specs)
+        return tuple(spec.demand.beginning_with(self.fallback) for spec in specs)
 
     def count_of(self, device_class: str) -> int:
         """How many devices of the class it asks for, by each request's first such alternative."""
@@ -50,7 +51,7 @@ def extended_key(pod: Pod) -> str:
 
 def needs_of(pod: Pod, devices: Devices) -> Needs:
     """Raises Unusable."""
-    needs = Needs(pod)
+    needs = Needs(pod, devices.cluster.fallback)
     devices.cluster.spend(2 * len(pod.resource_claims) + len(pod.shape.extended), REQUESTS)
     for claim in _named_claims(pod, devices).values():
         if claim.allocation:
@@ -60,6 +61,7 @@ def needs_of(pod: Pod, devices: Devices) -> Needs:
             _require_possible(claim.key, claim.spec, devices)
             needs.pending.append(claim)
     if pod.shape.extended and (resources := extended.served(pod, devices.class_serving)):
+        devices.cluster.spend(len(pod.shape.extended) ** 2 // 4, REQUESTS)  # as containers share
         needs.served = frozenset(name for name, _ in resources)
         if leftover(pod, devices):
             raise Unusable(f"the claim {extended_key(pod)} of an earlier attempt is being deleted")

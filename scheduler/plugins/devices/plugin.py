@@ -137,6 +137,9 @@ class DynamicResources(Plugin):
             return None
         return self._deallocate_one(pod, verdict) or self._await_abandoned_claims(pod, verdict)
 
+    def is_stated(self, pod: Pod) -> bool:
+        return True
+
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         """Higher where the requests get earlier alternatives."""
         needs: Needs | None = self.cycle_state(pod).get(Needs) if pod.resource_claims else None
@@ -147,6 +150,13 @@ class DynamicResources(Plugin):
             survey = self._devices.survey(needs.demands(resources))
             scores[among] = np.maximum(survey.outcomes(among)[among], 0)
         return np.floor(100 * scores / max(scores.max(), 1))
+
+    def fallbacks(self, pod: Pod) -> int:
+        claims = filter(None, (self._devices.claim(use.key) for use in pod.resource_claims))
+        requests = (
+            r for claim in claims if not claim.allocation for r in claim.spec.demand.requests
+        )
+        return max(map(len, requests), default=1) - 1
 
     def reserve(self, pod: Pod, node: Node) -> None:
         if not (pod.resource_claims or pod.shape.extended) or pod.node_name:

@@ -6,6 +6,7 @@ from scheduler import Cluster, Index, Nodes, Pod, Refusal
 from scheduler.containers.arrays import Floats, Mask
 from scheduler.model.csi import Attachment
 from scheduler.plugins.by_node import NodeSets
+from scheduler.plugins.drivers.known import facts_of
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.scoring import share_of_lists
 from scheduler.plugins.volumes.base import VolumePlugin
@@ -18,6 +19,7 @@ AVOIDED_FOR = 300.0
 class StayAttached(VolumePlugin):
     """Anywhere else the pod would hang until the disk has been detached."""
 
+    defers = True
     weight = 3
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
@@ -41,7 +43,9 @@ class FailedAttachments(Index):
         self.nodes = NodeSets(cluster.nodes)  # by driver
 
     def object_seen(self, old: Attachment | None, new: Attachment | None) -> None:
-        if new and new.exhausted_at is not None and new.exhausted_at != (old and old.exhausted_at):
+        if not (new and facts_of(new.driver).exhausted_means_full):
+            return
+        if new.exhausted_at is not None and new.exhausted_at != (old and old.exhausted_at):
             cluster, where = self.cluster, (new.driver, new.node_name)
             self.nodes.add(*where)
             cluster.call_at(

@@ -9,6 +9,7 @@ from scheduler.plugins.volumes.base import VolumePlugin
 
 
 class ClosestSize(VolumePlugin):
+    defers = True
     weight = 2
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:

@@ -5,11 +5,12 @@ To add a vendor, declare its kind as a subclass of Replica, and list it in VENDO
 
 from abc import abstractmethod
 
-from scheduler import Cluster, Index, Nodes, Pod, Resource
+from scheduler import Cluster, Index, Nodes, Pod, Resource, Volume
 from scheduler.containers.arrays import Floats
 from scheduler.containers.counting import MultiMap
 from scheduler.model.disks import Disk
 from scheduler.model.wire import under
+from scheduler.plugins.drivers.known import LONGHORN
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.scoring import share_of_lists
 from scheduler.plugins.volumes.base import VolumePlugin
@@ -35,7 +36,7 @@ class LonghornReplica(Replica, frozen=True):
         is_healthy = spec.get("active") and spec.get("healthyAt") and not spec.get("failedAt")
         if not is_healthy or spec.get("evictionRequested"):
             return []
-        return [(Disk("driver.longhorn.io", str(spec.get("volumeName"))), str(spec.get("nodeID")))]
+        return [(Disk(LONGHORN, str(spec.get("volumeName"))), str(spec.get("nodeID")))]
 
 
 VENDORS = (LonghornReplica,)
@@ -56,6 +57,7 @@ class Replicas(Index):
 
 class NearReplicas(VolumePlugin):
     indexes = (Storage, Replicas)
+    defers = True
     weight = 12  # as much as all of kube-scheduler's scores together
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
@@ -63,5 +65,12 @@ class NearReplicas(VolumePlugin):
             return None
         storage = self.cluster.storage
         claims = storage.claims_under(Rule.NEAR_REPLICAS, pod)
-        disks = [disk for disk in map(storage.disk_of, claims) if disk and disk in copies]
+        volumes = filter(None, map(storage.volume_of, claims))
+        disks = [each.disk for each in volumes if each.disk and _is_read_directly(each)]
+        disks = [disk for disk in disks if disk in copies]
         return share_of_lists([[name for _, name in copies[disk]] for disk in disks], nodes)
+
+
+def _is_read_directly(volume: Volume) -> bool:
+    """A filesystem that several nodes share comes from an NFS server, wherever its replicas are."""
+    return volume.is_for_one_node or volume.is_migratable or volume.volume_mode == "Block"

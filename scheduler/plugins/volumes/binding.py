@@ -44,6 +44,8 @@ from scheduler.plugins.volumes.zone import full_reach
 _OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
 _NO_SUCH_VOLUME = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
 _FAILURES_RANKED = 32
+_MOST_RANKED = 16  # claims, and terms of a selector, since no budget bounds the queue
+_STEPS_TO_ASSUME = 50
 
 
 class VolumeBindingArgs(Arguments, frozen=True):
@@ -70,6 +72,7 @@ class VolumeBinding(VolumePlugin):
         self.patience = args.bind_timeout_seconds
         self._storage = cluster.storage
         self._failures = cluster.index(ProvisioningFailures)
+        self.defers = not args.shape  # by default kube-scheduler has this score only from 1.37
         self._score = UtilizationScore(args.shape)
 
     def prepares(self, pod: Pod) -> bool:
@@ -94,7 +97,7 @@ class VolumeBinding(VolumePlugin):
             return inf
         nodes, storage = self.cluster.nodes, self._storage
         reach = nodes.present
-        for claim in storage.claims_of(pod):
+        for claim in storage.claims_of(pod)[:_MOST_RANKED]:
             if not storage.applies(Rule.TIED_FIRST, claim.storage_class):
                 continue
             if volume := storage.volume_of(claim):
@@ -103,7 +106,8 @@ class VolumeBinding(VolumePlugin):
                 reach = reach & nodes.named([claim.selected_node])
             elif storage.is_delayed(claim):
                 free = storage.free.get(claim.storage_class)
-                if free and not storage.classes[claim.storage_class].provisions:
+                is_simple = len(claim.demand.selector.requirements) <= _MOST_RANKED
+                if free and is_simple and not storage.classes[claim.storage_class].provisions:
                     reach = reach & (free.count_suiting(claim) > 0)
         count = int(np.count_nonzero(reach))
         return count if count < nodes.count else inf
@@ -150,7 +154,7 @@ class VolumeBinding(VolumePlugin):
         if needs := needs_of(pod, self):
             for (reason, rule), rows in needs.troubles(nodes.in_play).items():
                 yield Refusal(rows, reason, curable_by_eviction=False, rule=rule)
-            for rows in self._failed_lately(needs, nodes):
+            for rows in self._failed_lately(pod, needs, nodes):
                 yield Refusal(rows, "node(s) lately failed to provision a volume", last_resort=True)
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
@@ -166,6 +170,7 @@ class VolumeBinding(VolumePlugin):
             raise ValueError(plan.trouble.reason)
         # Only what will be written is assumed, since an assumption hides the watch until then.
         writes = []
+        self._storage.spend(_STEPS_TO_ASSUME * (len(plan.matches) + len(plan.provisions)))
         for claim, volume in plan.matches:
             if volume.claim_uid != claim.uid:
                 self.cluster.assume(replace(volume, claim_key=claim.key, claim_uid=claim.uid))
@@ -223,10 +228,10 @@ class VolumeBinding(VolumePlugin):
             return f'was not provisioned on node "{node.name}"'
         return False
 
-    def _failed_lately(self, needs: Needs, nodes: Nodes) -> Iterator[Mask]:
+    def _failed_lately(self, pod: Pod, needs: Needs, nodes: Nodes) -> Iterator[Mask]:
         """All of them; and should no other node be left, the latest failure is tried last."""
         for storage_class in (supply.storage_class for supply in needs.supplies):
-            names = self._failures.latest_first(storage_class)
+            names = self._failures.latest_first(storage_class, pod.namespace)
             if names and self._storage.applies(Rule.RESELECT_NODE, storage_class.name):
                 yield nodes.named(names)
                 yield from (nodes.named([name]) for name in names[:_FAILURES_RANKED])

@@ -1,6 +1,6 @@
 """The published capacity of one storage class, less what is promised and not yet published."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -15,6 +15,7 @@ from scheduler.plugins.volumes.topology import TopologySegments
 
 _PACKING_STEPS = 500
 _MOST_SUMS = 1024
+_MOST_PACKED = 100  # of a node's pending volumes; the others go to its roomiest pool
 
 
 @dataclass(eq=False, slots=True)
@@ -25,6 +26,11 @@ class PendingVolume:
     made_at: float | None = None  # when its volume appeared
     made_version: str = ""
     segment: int | None = None
+    is_expected: bool = True  # whether there is reason to think that it will be made
+    subtracted: int = 0  # from its segment
+    asked_at: float = 0.0
+    checks_without_pod: int = 0  # in a row
+    is_overdue: bool = False
 
 
 class ClassCapacity:
@@ -40,6 +46,8 @@ class ClassCapacity:
         self._layout = nodes.layout
         self._largest: Integers = np.zeros(0, np.int64)
         self._room: Integers = np.zeros(0, np.int64)
+        self._limit: Integers = np.zeros(0, np.int64)  # the room, if the figure is a total
+        self._not_totals: set[int] = set()
 
     def __bool__(self) -> bool:
         return bool(self._pools or self._unassigned or self._without_pool)
@@ -52,16 +60,21 @@ class ClassCapacity:
         if segment >= len(self._room):
             self._largest = grown(self._largest, roomier(segment), -1)
             self._room = grown(self._room, roomier(segment), -1)
+            self._limit = grown(self._limit, roomier(segment), -1)
         self._pools[segment] = pool
+        (self._not_totals.discard if pool.is_total else self._not_totals.add)(segment)
         self._account(segment, 0)
+        for volume in self._pending.get(segment, ()):
+            self.weigh(volume)
 
     def remove(self, pool: StorageCapacity) -> None:
         segment = self._segment_of.pop(pool.key)
         for volume in self._pending.pop(segment, ()):
-            volume.segment = None
+            volume.segment, volume.subtracted = None, 0
             self._unassigned.add(volume.node_name, volume)
         del self._pools[segment], self._subtracted[segment]
-        self._largest[segment] = self._room[segment] = -1
+        self._largest[segment] = self._room[segment] = self._limit[segment] = -1
+        self._not_totals.discard(segment)
         self.segments.remove(segment)
 
     def subtract(self, volume: PendingVolume) -> None:
@@ -69,7 +82,15 @@ class ClassCapacity:
             self._unassigned.add(volume.node_name, volume)
         else:
             self._pending.add(volume.segment, volume)
-            self._account(volume.segment, volume.size)
+            self.weigh(volume)
+
+    def weigh(self, volume: PendingVolume) -> None:
+        """Subtracts nothing for a volume that will not come, or that is too large for its pool."""
+        if volume.segment is not None:
+            may_come = volume.is_expected and volume.size <= self._largest.item(volume.segment)
+            size = volume.size if may_come or volume.made_at is not None else 0
+            self._account(volume.segment, size - volume.subtracted)
+            volume.subtracted = size
 
     def give_back(self, volume: PendingVolume) -> None:
         if volume.segment is None:
@@ -77,7 +98,12 @@ class ClassCapacity:
             self._without_pool.discard(volume.node_name, volume)
         else:
             self._pending.discard(volume.segment, volume)
-            self._account(volume.segment, -volume.size)
+            self._account(volume.segment, -volume.subtracted)
+            volume.subtracted = 0
+
+    @property
+    def has_only_totals(self) -> bool:
+        return not self._not_totals
 
     def pending_in(self, pool: StorageCapacity) -> list[PendingVolume]:
         self.assign_pending()
@@ -99,16 +125,23 @@ class ClassCapacity:
         return max(map(self._largest.item, self.segments.at(row)), default=-1)
 
     def figures(self, pool_key: str) -> tuple[int, int]:
-        """The largest volume that a pool allows, and the room that is left in it."""
+        """The largest volume that a pool allows, and how much it allows in all."""
         self.assign_pending()
         segment = self._segment_of.get(pool_key)
         return (
-            (-1, -1) if segment is None else (self._largest.item(segment), self._room.item(segment))
+            (-1, -1)
+            if segment is None
+            else (self._largest.item(segment), self._limit.item(segment))
         )
 
     def room_per_node(self) -> Floats:
         self.assign_pending()
         return self.segments.per_node(np.maximum(self._room, 0))
+
+    def limit_per_node(self) -> Floats:
+        """Like the room, but without bounds for a pool whose figure is not a total."""
+        self.assign_pending()
+        return self.segments.per_node(np.maximum(self._limit, 0))
 
     def most_room_for(self, size: int) -> Floats:
         """For each node, what is left in the roomiest pool that allows a volume of this size."""
@@ -126,9 +159,9 @@ class ClassCapacity:
                 {min(total + size, LARGEST) for total in sums} if len(sums) < _MOST_SUMS else sums
             )
         room = (
-            self._room
+            self._limit
             if len(sums) >= _MOST_SUMS
-            else np.searchsorted(sorted(sums), self._room, "right")
+            else np.searchsorted(sorted(sums), self._limit, "right")
         )
         allowed = np.searchsorted(sizes, self._largest, "right")
         return self.segments.hash_per_node(
@@ -139,13 +172,16 @@ class ClassCapacity:
         """The nodes with one pool that has room for all of these."""
         self.assign_pending()
         return (
-            self.segments.per_node((self._largest >= max(sizes)) & (self._room >= sum(sizes))) > 0
+            self.segments.per_node(
+                (self._largest >= max(sizes)) & (self._limit >= min(sum(sizes), LARGEST))
+            )
+            > 0
         )
 
-    def pack(self, sizes: Sequence[int], row: int) -> list[int] | None:
-        """A pool for each size on this node, if there is a way."""
+    def can_pack(self, sizes: Sequence[int], row: int, spend: Callable[[int], None]) -> bool:
+        """Whether there is a pool for each size on this node."""
         self.assign_pending()
-        return self._pack(sizes, self.segments.at(row))
+        return self._pack(sizes, self.segments.at(row), spend) is not None
 
     def assign_pending(self) -> None:
         """Done late, since a claim can be seen before its node or its pool."""
@@ -160,16 +196,26 @@ class ClassCapacity:
             if not segments:
                 self._without_pool.setdefault(name, {}).update(volumes)
                 continue
-            packed = self._pack([volume.size for volume in volumes], segments)
-            for position, volume in enumerate(volumes):
-                volume.segment = packed[position] if packed else max(segments, key=self._room.item)
-                self.subtract(volume)
+            self._assign(list(volumes), segments)
 
-    def _pack(self, sizes: Sequence[int], segments: list[int]) -> list[int] | None:
+    def _assign(self, volumes: list[PendingVolume], segments: list[int]) -> None:
+        largest = max(map(self._largest.item, segments))
+        coming = [each for each in volumes if each.is_expected and each.size <= largest]
+        coming = coming[:_MOST_PACKED]
+        packed = self._pack([each.size for each in coming], segments, lambda _: None)
+        chosen = dict(zip(coming, packed, strict=True)) if packed else {}
+        for volume in volumes:
+            allowing = [each for each in segments if volume.size <= self._largest.item(each)]
+            volume.segment = chosen.get(volume, max(allowing or segments, key=self._room.item))
+            self.subtract(volume)
+
+    def _pack(
+        self, sizes: Sequence[int], segments: list[int], spend: Callable[[int], None]
+    ) -> list[int] | None:
         """Largest first into the tightest pool, going back on a dead end, within a budget."""
         order = sorted(range(len(sizes)), key=lambda position: -sizes[position])
         ways: list[tuple[list[int], dict[int, int]]] = [
-            ([], {p: self._room.item(p) for p in segments})
+            ([], {p: self._limit.item(p) for p in segments})
         ]
         for chosen, room in islice(
             iter(lambda: ways.pop() if ways else None, None), len(sizes) + _PACKING_STEPS
@@ -177,6 +223,7 @@ class ClassCapacity:
             if len(chosen) == len(sizes):
                 return [segment for _, segment in sorted(zip(order, chosen, strict=True))]
             size = sizes[order[len(chosen)]]
+            spend(2 + len(room) * (1 + (len(chosen) + len(room)) // 50))
             for segment in sorted(room, key=room.__getitem__, reverse=True):
                 if size <= min(room[segment], self._largest.item(segment)):
                     ways.append(([*chosen, segment], room | {segment: room[segment] - size}))
@@ -190,3 +237,4 @@ class ClassCapacity:
         self._room[segment] = (
             LARGEST if pool.capacity is None else max(pool.capacity - subtracted, -1)
         )
+        self._limit[segment] = self._room[segment] if pool.is_total else LARGEST

@@ -1,19 +1,23 @@
 """The nodes on which a provisioner has lately given a claim back."""
 
 from scheduler import Cluster, Index
+from scheduler.containers.counting import MultiMap
 from scheduler.model.storage import Claim, StorageClass
 
 AVOIDED_FOR = 600.0
 
 
 class ProvisioningFailures(Index):
-    """By UID, since a class or a node that is made anew deserves a new chance."""
+    """By UID, since a class or a node that is made anew deserves a new chance.
+
+    Also by namespace, since a tenant can make its own claims fail wherever it likes.
+    """
 
     watches = (StorageClass, Claim)
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self._failed: dict[tuple[str, str, str], None] = {}  # oldest first
+        self._failed: MultiMap[tuple[str, str], tuple[str, str]] = MultiMap()  # oldest first
 
     def object_seen(self, old: object, new: object) -> None:
         if not (isinstance(old, Claim) and isinstance(new, Claim)):
@@ -22,17 +26,13 @@ class ProvisioningFailures(Index):
             cluster = self.cluster
             storage_class = cluster.objects(StorageClass).get(new.storage_class)
             if storage_class and (node := cluster.nodes.get(old.selected_node)):
-                key = (storage_class.uid, node.uid, node.name)
-                self._failed.pop(key, None)
-                self._failed[key] = None
+                entry = (storage_class.uid, new.namespace), (node.uid, node.name)
+                self._failed.discard(*entry)
+                self._failed.add(*entry)
                 cluster.call_at(
-                    (self, key), cluster.now + AVOIDED_FOR, lambda: self._failed.pop(key)
+                    (self, entry), cluster.now + AVOIDED_FOR, lambda: self._failed.discard(*entry)
                 )
 
-    def latest_first(self, storage_class: StorageClass) -> list[str]:
-        nodes = self.cluster.nodes
-        return [
-            name
-            for class_uid, uid, name in reversed(self._failed)
-            if class_uid == storage_class.uid and (node := nodes.get(name)) and node.uid == uid
-        ]
+    def latest_first(self, storage_class: StorageClass, namespace: str) -> list[str]:
+        nodes, failed = self.cluster.nodes, self._failed.get((storage_class.uid, namespace), {})
+        return [name for uid, name in reversed(failed) if (n := nodes.get(name)) and n.uid == uid]

@@ -1,16 +1,16 @@
 """The free volumes of one storage class: as columns for all nodes, and in order for one."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
-from heapq import merge
+from collections.abc import Callable
+from heapq import merge, nsmallest
 
 import numpy as np
 
 from scheduler import Nodes
 from scheduler.containers.arrays import Floats, Hashes, Integers, Mask, Memo, Recent, grown, roomier
-from scheduler.containers.counting import bump
+from scheduler.containers.counting import bump, bump_all
 from scheduler.containers.labels import LabelColumn
-from scheduler.model.selectors import EVERYTHING, NodeSelector
+from scheduler.model.selectors import EVERYTHING, NodeSelector, Selector
 from scheduler.model.storage import Claim, Demand, Volume
 from scheduler.plugins.volumes.topology import TopologySegments
 
@@ -22,8 +22,9 @@ def _order(volume: Volume) -> tuple[int, str]:
 class FreeVolumes:
     """A volume has a slot in each column. A mask here is over slots, not over nodes."""
 
-    def __init__(self, nodes: Nodes) -> None:
-        self._nodes = nodes
+    def __init__(self, nodes: Nodes, spend: Callable[[int], None]) -> None:
+        self._nodes, self.spend = nodes, spend
+        self._label_keys: dict[str, int] = {}  # how many free volumes have each
         self.drivers: dict[str, int] = {}  # how many free volumes each one has
         self.segments = TopologySegments(nodes)
         self._segment_of: dict[NodeSelector, int] = {}
@@ -56,6 +57,7 @@ class FreeVolumes:
         for key, column in self._labels.items():
             column.change(slot, None, volume.labels.get(key))
         bump(self.drivers, volume.driver, 1)
+        bump_all(self._label_keys, dict.fromkeys(volume.labels, 1), 1)
         self._known.clear()
 
     def remove(self, volume: Volume) -> None:
@@ -70,9 +72,12 @@ class FreeVolumes:
         for key, column in self._labels.items():
             column.change(slot, volume.labels.get(key), None)
         bump(self.drivers, volume.driver, -1)
+        bump_all(self._label_keys, dict.fromkeys(volume.labels, 1), -1)
         self._known.clear()
 
     def suiting(self, claim: Claim) -> Mask:
+        """It pays for a count of them on each node as well."""
+        self.spend(10 + len(claim.demand.selector.requirements) + len(self._sizes) // 200)
         accepted = self._known.obtain(claim.demand, lambda: self._accepted_by(claim.demand))
         return accepted & (self._sizes >= claim.size)
 
@@ -105,28 +110,42 @@ class FreeVolumes:
         np.add.at(per_segment, self._segments, per_volume)
         return self.segments.hash_per_node(per_segment)
 
-    def fitting(self, claim: Claim, row: int) -> Iterator[Volume]:
+    def fitting(self, claim: Claim, row: int, most: int) -> list[Volume]:
         """The volumes that this node reaches and the claim accepts, smallest first."""
         segments = self.segments.at(row)
         if claim.demand.selector.requirements:  # it may want one volume of thousands
             slots = np.flatnonzero(self.suiting(claim) & np.isin(self._segments, segments))
-            return iter(sorted(map(self._volumes.__getitem__, slots.tolist()), key=_order))
+            self.spend(len(slots))
+            return nsmallest(most, map(self._volumes.__getitem__, slots.tolist()), key=_order)
         runs = []
         for segment in segments:
             volumes = self._in_segment[segment]
             start = bisect_left(volumes, (claim.size, ""), key=_order)
             runs.append(map(volumes.__getitem__, range(start, len(volumes))))
-        return filter(claim.demand.accepts, merge(*runs, key=_order))
+        found, steps = [], 5 + 3 * len(runs) + len(self.segments) // 1000
+        for volume in merge(*runs, key=_order):
+            steps += 1
+            if claim.demand.accepts(volume):
+                found.append(volume)
+                if len(found) == most:
+                    break
+        self.spend(steps)
+        return found
 
     def _accepted_by(self, demand: Demand) -> Mask:
         plain = demand._replace(selector=EVERYTHING)
         table = np.array([plain.accepts(example) for _, example in self._examples.values()])
         accepted: Mask = table.take(self._variants)
         for need in demand.selector.requirements:
-            accepted &= self._label(need.key).passing(need)
+            if need.key in self._label_keys:
+                self.spend(5 + len(need.values) + len(accepted) // 500)
+                accepted &= self._label(need.key).passing(need)
+            elif not Selector((need,)).matches({}):
+                return np.zeros_like(accepted)
         return accepted
 
     def _label(self, key: str) -> LabelColumn:
+        self.spend(0 if key in self._labels else len(self._volumes))
         values = ((slot, volume.labels.get(key)) for slot, volume in self._volumes.items())
         return self._labels.obtain(key, lambda: LabelColumn(len(self._sizes), values))
 

@@ -13,7 +13,6 @@ from scheduler import (
     Topic,
 )
 from scheduler.model.storage import Claim
-from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.events import (
     CapacityChanged,
     ClassChanged,
@@ -52,7 +51,7 @@ def may_help(pod: Pod, event: Event, storage: Storage) -> bool:
         case CapacityChanged(name, pool) if pool:
             pools = storage.capacity.classes.get(name)
             largest, room = pools.figures(pool) if pools else (-1, -1)
-            most = min(largest, room) if storage.applies(Rule.CAPACITY_ADDS_UP, name) else largest
+            most = min(largest, room) if storage.adds_up(name) else largest
             open_claims = (c for c in claims if c.storage_class == name and not c.volume_name)
             return any(claim.size <= most for claim in open_claims)
         case NodeLabelsChanged(keys=keys) if not any(_reads(c, keys, storage) for c in claims):

@@ -8,7 +8,7 @@ from scheduler import Cause, Event, NodeAdded, Nodes, Pod, PodPlaced, Refusal, T
 from scheduler.containers.arrays import Mask, has_any, without
 from scheduler.model.disks import Disk
 from scheduler.plugins.rules import Rule
-from scheduler.plugins.volumes.attachments import Slots
+from scheduler.plugins.volumes.attachments import Slots, disk_to_come
 from scheduler.plugins.volumes.base import VolumePlugin
 from scheduler.plugins.volumes.events import (
     AttachSlotFreed,
@@ -16,8 +16,10 @@ from scheduler.plugins.volumes.events import (
     ClassChanged,
     VolumeOffered,
 )
-from scheduler.plugins.volumes.needs import Needs, needs_of
+from scheduler.plugins.volumes.needs import needs_of
 from scheduler.plugins.volumes.required_drivers import driver_topics, where_drivers_are_needed
+
+_UNKNOWN_LIMIT = "node(s) may exceed max volume count, as their CSINode lacks a driver in use"
 
 
 def _has_disks(pod: Pod) -> bool:
@@ -33,25 +35,16 @@ class NodeVolumeLimits(VolumePlugin):
         storage, attachments = self.cluster.storage, self.cluster.storage.attachments
         if storage.required_drivers and (pod.claims or pod.inline_disks or pod.inline_drivers):
             yield from self._without_drivers(pod, nodes)
-        if not attachments.remembered.limits or not _has_disks(pod):
-            return
-        needs = needs_of(pod, self)
-        if needs:
-            truly_over = self._truly_over(pod, needs, nodes)
-        elif not has_any(truly_over := self._over(storage.disks_of(pod), attachments.remembered)):
-            return
-        classes = [claim.storage_class for claim in storage.claims_of(pod)] or [""]
-        if not any(storage.applies(Rule.STRICT_ATTACH_LIMITS, name) for name in classes):
-            yield _too_many(self._over(self._disks(pod, {}), attachments.published))
-        elif has_any(truly_over):
-            over = self._over(self._disks(pod, {}), attachments.published)
-            yield _too_many(over & truly_over)
-            yield _too_many(without(truly_over, over), Rule.STRICT_ATTACH_LIMITS)
+        if attachments.remembered.limits and _has_disks(pod):
+            yield from self._full(pod, nodes)
+        if attachments.unknown.limits and _has_disks(pod) and self._is_strict(pod):
+            rows = self._truly_over(pod, nodes, attachments.unknown)
+            yield Refusal(rows, _UNKNOWN_LIMIT, False, rule=Rule.STRICT_ATTACH_LIMITS)
 
     def listens_to(self, pod: Pod) -> Iterable[Topic]:
         storage = self.cluster.storage
         yield from (NodeAdded, AttachSlotFreed)
-        if storage.required_drivers:
+        if storage.required_drivers or storage.attachments.unknown.limits:
             yield from driver_topics(pod, storage)
         for use in pod.claims:
             # A disk that another pod brings to a node takes no second slot there.
@@ -68,6 +61,23 @@ class NodeVolumeLimits(VolumePlugin):
             return False
         return not all(volumes) or any(disk.driver == event.name for disk in storage.disks_of(pod))
 
+    def _is_strict(self, pod: Pod) -> bool:
+        storage = self.cluster.storage
+        classes = [claim.storage_class for claim in storage.claims_of(pod)] or [""]
+        return any(storage.applies(Rule.STRICT_ATTACH_LIMITS, name) for name in classes)
+
+    def _full(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
+        attachments = self.cluster.storage.attachments
+        truly_over = self._truly_over(pod, nodes, attachments.remembered)
+        if not (has_any(truly_over) or needs_of(pod, self)):
+            return
+        if not self._is_strict(pod):
+            yield _too_many(self._over(self._disks(pod, {}), attachments.published))
+        elif has_any(truly_over):
+            over = self._over(self._disks(pod, {}), attachments.published)
+            yield _too_many(over & truly_over)
+            yield _too_many(without(truly_over, over), Rule.STRICT_ATTACH_LIMITS)
+
     def _without_drivers(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         """A node that lacks several is counted under the first."""
         storage, counted = self.cluster.storage, nodes.mask()
@@ -80,12 +90,13 @@ class NodeVolumeLimits(VolumePlugin):
             yield Refusal(rows & ~counted, reason, curable_by_eviction=False, cause=Cause.VOLUME)
             counted |= rows
 
-    def _truly_over(self, pod: Pod, needs: Needs, nodes: Nodes) -> Mask:
+    def _truly_over(self, pod: Pod, nodes: Nodes, slots: Slots) -> Mask:
         """Counts each open claim against the driver of the volume that it will get."""
-        slots = self.cluster.storage.attachments.remembered
+        if (needs := needs_of(pod, self)) is None:
+            return self._over(self.cluster.storage.disks_of(pod), slots)
         possible = {
             claim.key: [
-                Disk(driver, f"claim {claim.key}") if driver else None for driver in supply.drivers
+                disk_to_come(driver, claim.key) if driver else None for driver in supply.drivers
             ]
             for supply in needs.supplies
             for claim in supply.claims
@@ -97,7 +108,7 @@ class NodeVolumeLimits(VolumePlugin):
         unsure = over & nodes.in_play
         for driver, rows in mixed[0].single_driver_nodes() if len(mixed) == 1 else ():
             disks = {
-                c.key: [Disk(driver, f"claim {c.key}") if driver else None] for c in mixed[0].claims
+                c.key: [disk_to_come(driver, c.key) if driver else None] for c in mixed[0].claims
             }
             over[rows] = self._over(self._disks(pod, possible | disks), slots)[rows]
             unsure &= ~rows
@@ -115,15 +126,18 @@ class NodeVolumeLimits(VolumePlugin):
         return disks
 
     def _over(self, disks: Collection[Disk], slots: Slots) -> Mask:
-        nodes, attached = self.cluster.nodes, self.cluster.storage.attachments.attached
-        over = nodes.mask()
+        nodes, storage = self.cluster.nodes, self.cluster.storage
+        attached, over = storage.attachments.attached, nodes.mask()
         for driver in {disk.driver for disk in disks}:
+            storage.spend(5 + len(disks))
             if (spare := slots.spare(driver)) is None:
                 continue
+            if slots is storage.attachments.unknown and not storage.attaches(driver):
+                continue
             own = [disk for disk in disks if disk.driver == driver]
-            there = [nodes.named(attached[disk]) for disk in own if disk in attached]
-            if there:
-                new = len(own) - np.sum(there, axis=0)
+            if there := [attached[disk] for disk in own if disk in attached]:
+                storage.spend(sum(5 + len(names) + nodes.size // 200 for names in there))
+                new = len(own) - np.sum([nodes.named(names) for names in there], axis=0)
                 over |= (new > spare) & (new > 0)
             else:
                 over |= spare < len(own)

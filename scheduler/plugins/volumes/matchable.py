@@ -53,6 +53,7 @@ class Matchable:
         """Sets of claims that compete for no volume with any other set."""
         sets: list[tuple[Mask, list[_Alike]]] = []
         for kind in self._kinds:
+            self._free.spend(len(sets) * (3 + len(kind.volumes) // 5000))
             volumes, members, apart = kind.volumes, [kind], []
             for theirs, others in sets:
                 if (theirs & kind.volumes).any():

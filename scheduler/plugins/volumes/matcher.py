@@ -1,6 +1,6 @@
 """Giving claims distinct volumes. Each claim lists its candidates, the one it likes best first."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeVar
 
 C = TypeVar("C", bound=Hashable)
@@ -18,7 +18,7 @@ def match_greedily(candidates: Mapping[C, Sequence[V]]) -> dict[C, V]:
     return {claim: volume for volume, claim in owners.items()}
 
 
-def match_fully(candidates: Mapping[C, Sequence[V]]) -> dict[C, V]:
+def match_fully(candidates: Mapping[C, Sequence[V]], spend: Callable[[int], None]) -> dict[C, V]:
     """Matches as many claims as can be, and never a later claim in place of an earlier one."""
     owners: dict[V, C] = {}
     matched: dict[C, V] = {}
@@ -27,6 +27,7 @@ def match_fully(candidates: Mapping[C, Sequence[V]]) -> dict[C, V]:
         wanted_by: dict[V, C] = {}
         askers, free = [claim], None
         for asker in askers:
+            spend(1 + len(candidates[asker]) // 10)
             for volume in candidates[asker]:
                 if volume not in wanted_by and free is None:
                     wanted_by[volume] = asker

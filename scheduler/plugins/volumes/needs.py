@@ -51,10 +51,11 @@ class Needs:
         for _, volume in self._set_aside:
             tied = tied & cluster.storage.reach(volume)
         for claim in self._under_way:
+            cluster.storage.spend(20 + nodes.size // 200)
             supply = Supply(cluster, cluster.storage.classes[claim.storage_class], [claim])
             tied = tied & nodes.named([claim.selected_node]) & supply.may_provision
             # With the rule, the claim has been subtracted already.
-            if not cluster.storage.applies(Rule.CAPACITY_ADDS_UP, claim.storage_class):
+            if not cluster.storage.adds_up(claim.storage_class):
                 has_space = has_space & supply.offers(claim)
         return tied, without(tied, has_space)
 

@@ -1,10 +1,11 @@
 """Volumes that a driver's reported capacity does not show yet.
 
 A claim's size is subtracted from the time it is given a node, until the driver reports again after
-its volume was made.
+its volume was made. Whoever can write a claim can name a node in it, so that lasts only while the
+volume can be expected.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from operator import gt
 
 from scheduler import Cluster
@@ -16,11 +17,17 @@ from scheduler.plugins.volumes.events import CapacityChanged
 
 # Drivers do not report a figure that has not changed, so the wait for one cannot be for ever.
 REPORTING_TIME = 120.0
+# How long a volume is expected if no pod waits for it, at most, and if one does.
+WITHOUT_POD, WITH_POD = 300.0, 7200.0
+_CHECKS = 2  # within the shorter time, so that a pod's pause between two attempts ends nothing
 
 
 class PendingCapacity:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(
+        self, cluster: Cluster, can_be_made: Callable[[Claim], bool], used: Container[str]
+    ) -> None:
+        """`used` has the keys of the claims whose pods have a node, or wait to be bound to one."""
+        self._cluster, self._can_be_made, self._used = cluster, can_be_made, used
         self.version = 0  # changes with every figure
         self.classes: dict[str, ClassCapacity] = {}
         self.pending: dict[str, PendingVolume] = {}  # by claim UID
@@ -67,6 +74,19 @@ class PendingCapacity:
             self._end(claim.uid)
         if node_name and claim.uid not in self.pending:
             self._begin(claim)
+        self.review(claim)
+
+    def review(self, claim: Claim) -> None:
+        """Whether its volume is still expected, or is again."""
+        pending = self.pending.get(claim.uid)
+        if pending is None or pending.made_at is not None:
+            return
+        if pending.is_expected != (is_expected := self._expects(claim, pending)):
+            pending.is_expected, pools = is_expected, self.classes[pending.storage_class]
+            pools.weigh(pending)
+            self.version += 1
+            if not is_expected:
+                self._cluster.emit(CapacityChanged(pending.storage_class))
 
     def recover_soon(self, key: str, volume_of: Callable[[Claim], Volume | None]) -> None:
         """For a volume that was made while nobody watched, once every cache has synced."""
@@ -110,15 +130,38 @@ class PendingCapacity:
             self._was_made(claim, self._begin(claim), volume.created, "")
 
     def _begin(self, claim: Claim) -> PendingVolume:
-        self.pending[claim.uid] = PendingVolume(
-            claim.storage_class, claim.selected_node, claim.size
-        )
-        self.subtract(self.pending[claim.uid])
-        return self.pending[claim.uid]
+        pending = PendingVolume(claim.storage_class, claim.selected_node, claim.size)
+        pending.asked_at = self._cluster.now
+        pending.is_expected = self._expects(claim, pending)
+        self.pending[claim.uid] = pending
+        self.subtract(pending)
+        self._check_later(claim.key, pending)
+        return pending
+
+    def _expects(self, claim: Claim, pending: PendingVolume) -> bool:
+        is_awaited = claim.key in self._used or pending.checks_without_pod < _CHECKS
+        return is_awaited and not pending.is_overdue and self._can_be_made(claim)
+
+    def _check_later(self, key: str, pending: PendingVolume) -> None:
+        cluster = self._cluster
+
+        def check() -> None:
+            claim = cluster.objects(Claim).get(key)
+            if claim and self.pending.get(claim.uid) is pending:
+                has_pod = key in self._used
+                pending.checks_without_pod = 0 if has_pod else pending.checks_without_pod + 1
+                pending.is_overdue = cluster.now - pending.asked_at >= WITH_POD
+                self.review(claim)
+                if not pending.is_overdue:
+                    self._check_later(key, pending)
+
+        cluster.call_at(pending, cluster.now + WITHOUT_POD / _CHECKS, check)
 
     def _was_made(self, claim: Claim, pending: PendingVolume, when: float, version: str) -> None:
         uid = self._made[pending] = claim.uid
         pending.made_at, pending.made_version = when, version
+        self.classes[pending.storage_class].weigh(pending)
+        self.version += 1
         self._cluster.call_at(pending, when + REPORTING_TIME, lambda: self._end(uid))
 
     def _end(self, uid: str) -> None:

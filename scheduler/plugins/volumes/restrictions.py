@@ -65,10 +65,12 @@ class VolumeRestrictions(VolumePlugin):
         return isinstance(event, ClaimChanged) or self.pre_filter(pod) is None
 
     def _clashing_nodes(self, pod: Pod) -> Iterator[str]:
+        storage = self.cluster.storage
         for use in pod.disk_uses:
-            for user in self.cluster.storage.inline_users.get(use.identity, ()):
-                if use.writes or (use.identity, True) in user.pod.disk_uses:
-                    yield user.node_name
+            for writes in (True, False) if use.writes else (True,):
+                users = storage.inline_users.get(use._replace(writes=writes), ())
+                storage.spend(2 + len(users))
+                yield from (user.node_name for user in users)
 
     def _holders(self, pod: Pod) -> Iterator[Iterable[str]]:
         """For each disk in use that attaches to one node only, the node that has it."""
@@ -80,8 +82,8 @@ class VolumeRestrictions(VolumePlugin):
             )
             applies = holders and storage.applies(Rule.SINGLE_ATTACH, claim.storage_class)
             if volume and holders and applies and self._attaches_once(volume):
+                storage.spend(len(holders))
                 yield holders
 
     def _attaches_once(self, volume: Volume) -> bool:
-        driver = self.cluster.storage.drivers.get(volume.disk.driver) if volume.disk else None
-        return (driver is None or driver.attaches) and volume.is_for_one_node
+        return self.cluster.storage.attaches(volume.driver) and volume.is_for_one_node

@@ -1,17 +1,19 @@
 """Claims, volumes and classes, and the indexes that follow them."""
 
 import logging
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from scheduler import Cluster, Event, Hold, Index, Node, Pod, PodInfo
 from scheduler.containers.arrays import Mask
 from scheduler.containers.counting import MultiMap, bump
 from scheduler.model.csi import MIGRATED_PLUGINS, Attachment, Driver, NodeDrivers, StorageCapacity
-from scheduler.model.disks import Disk
-from scheduler.model.storage import DISABLE_RULES, Claim, StorageClass, Volume
+from scheduler.model.disks import Disk, DiskUse
+from scheduler.model.storage import DISABLE_RULES, Claim, Source, StorageClass, Volume
 from scheduler.plugins.by_node import NodeSets
+from scheduler.plugins.drivers.known import capacity_is_total
 from scheduler.plugins.rules import Rule
-from scheduler.plugins.volumes.attachments import Attachments
+from scheduler.plugins.volumes.attachments import Attachments, disk_to_come
 from scheduler.plugins.volumes.capacity import PendingVolume
 from scheduler.plugins.volumes.events import (
     ClaimChanged,
@@ -21,13 +23,25 @@ from scheduler.plugins.volumes.events import (
 )
 from scheduler.plugins.volumes.free_volumes import FreeVolumes
 from scheduler.plugins.volumes.pending_capacity import PendingCapacity
+from scheduler.plugins.volumes.snapshots import CLAIM, SNAPSHOT, VolumeSnapshot
 from scheduler.text import did_you_mean
 
 log = logging.getLogger(__name__)
+_FEW_CLAIMS = 4
 
 
 class Storage(Index):
-    watches = (Node, StorageClass, Driver, NodeDrivers, StorageCapacity, Volume, Claim, Attachment)
+    watches = (
+        Node,
+        StorageClass,
+        Driver,
+        NodeDrivers,
+        StorageCapacity,
+        Volume,
+        Claim,
+        Attachment,
+        VolumeSnapshot,
+    )
     reads_annotations = (
         MIGRATED_PLUGINS,
         "pv.kubernetes.io/",
@@ -44,17 +58,19 @@ class Storage(Index):
         self.claims = cluster.objects(Claim)  # by namespace/name
         self.volumes = cluster.objects(Volume)
         self.classes = cluster.objects(StorageClass)
+        self._snapshots = cluster.objects(VolumeSnapshot)
         self.drivers = cluster.objects(Driver)
         self.required_drivers: set[str] = set()  # by preventPodSchedulingIfMissing
         self.free: dict[str, FreeVolumes] = {}  # by class
         self.users: MultiMap[str, PodInfo] = MultiMap()  # by claim
-        self.inline_users: MultiMap[tuple[str, ...], PodInfo] = MultiMap()  # by the disk's identity
-        self.capacity = PendingCapacity(cluster)
+        self.inline_users: MultiMap[DiskUse, PodInfo] = MultiMap()
+        self.capacity = PendingCapacity(cluster, self._can_be_made, self.users)
         self.attachments = Attachments(cluster.nodes, cluster.emit)
         self.listing = NodeSets(cluster.nodes)  # the nodes whose CSINode lists a driver
         self._migrated = NodeSets(cluster.nodes)  # and those where it serves in-tree disks
         self._meant_for: MultiMap[str, str] = MultiMap()  # claim -> volumes that name it
         self._wanted_by: MultiMap[str, str] = MultiMap()  # volume -> claims that name it
+        self._copies: MultiMap[Source, str] = MultiMap()  # the claims that wait for a volume
         self.attachments_of: MultiMap[str, Attachment] = MultiMap()  # by volume
         self._last_uses: object = None
         self._last_claims: list[Claim] = []
@@ -72,13 +88,24 @@ class Storage(Index):
         return None
 
     def claims_of(self, pod: Pod) -> list[Claim]:
-        """Those that exist."""
+        """Those that exist. It pays for one operation on columns for each."""
+        if len(pod.claims) > _FEW_CLAIMS:
+            self.spend(len(pod.claims) * (2 + self.cluster.nodes.size // 1000))
         if pod.claims is not self._last_uses:  # a dozen rules ask about one pod in a row
             self._last_uses = pod.claims
             self._last_claims = [
                 self.claims[use.key] for use in pod.claims if use.key in self.claims
             ]
         return self._last_claims[:]
+
+    def spend(self, steps: int) -> None:
+        self.cluster.spend(steps, "its volumes")
+
+    def lacks(self, source: Source) -> bool:
+        """False for a kind of source that Berth does not know."""
+        if source[:2] == SNAPSHOT:
+            return source.key not in self._snapshots
+        return source[:2] == CLAIM and source.key not in self.claims
 
     def claims_under(self, rule: str, pod: Pod) -> list[Claim]:
         return [claim for claim in self.claims_of(pod) if self.applies(rule, claim.storage_class)]
@@ -96,7 +123,7 @@ class Storage(Index):
         if volume := self.volume_of(claim):
             return volume.disk
         storage_class = self.classes.get(claim.storage_class)
-        return Disk(storage_class.driver, f"claim {claim.key}") if storage_class else None
+        return disk_to_come(storage_class.driver, claim.key) if storage_class else None
 
     def applies(self, rule: str, class_name: str) -> bool:
         """Whether a rule is on, and the class has not opted out of it."""
@@ -104,6 +131,15 @@ class Storage(Index):
         return rule in self.cluster.rules and not (
             storage_class and rule in storage_class.disabled_rules
         )
+
+    def adds_up(self, class_name: str) -> bool:
+        """Whether claims must fit together into those of the class's figures that are totals."""
+        storage_class = self.classes.get(class_name)
+        is_total = storage_class is not None and capacity_is_total(storage_class)
+        return is_total and self.applies(Rule.CAPACITY_ADDS_UP, class_name)
+
+    def attaches(self, driver: str) -> bool:
+        return driver not in self.drivers or self.drivers[driver].attaches
 
     def reach(self, volume: Volume) -> Mask:
         """The nodes that its node affinity allows."""
@@ -148,6 +184,8 @@ class Storage(Index):
                 self._put_node_drivers(name, old, new)
             case Attachment():
                 self._put_attachment(old, new)
+            case VolumeSnapshot(key=key):
+                self._review_copies(Source(*SNAPSHOT, key))
 
     def object_seen(self, old: Any, new: Any) -> None:
         if new is None and isinstance(old, Node):
@@ -165,8 +203,12 @@ class Storage(Index):
             for claim in pod.claims if is_user else ():
                 self.users.add(claim.key, info)
             for use in pod.disk_uses:
-                self.inline_users.add(use.identity, info)
-            self.attachments.hold(pod.uid, node_name, self.disks_of(pod), by_pod=is_user)
+                self.inline_users.add(use, info)
+            disks: list[tuple[Hashable, Disk | None]]
+            disks = [((pod.uid, use.key), self._disk_at(use.key)) for use in pod.claims]
+            disks += [((pod.uid, disk), disk) for disk in pod.inline_disks]
+            self.attachments.hold(node_name, disks, by_pod=is_user)
+            self._review(use.key for use in pod.claims)
 
     def pod_removed(self, pod: Pod, node_name: str) -> None:
         if pod.claims or pod.inline_disks or pod.disk_uses:
@@ -174,8 +216,11 @@ class Storage(Index):
             for claim in pod.claims:
                 self.users.discard(claim.key, info)
             for use in pod.disk_uses:
-                self.inline_users.discard(use.identity, info)
-            self.attachments.hold(pod.uid, node_name, (), by_pod=self._is_user(info))
+                self.inline_users.discard(use, info)
+            parts = [*(use.key for use in pod.claims), *pod.inline_disks]
+            nothing = (((pod.uid, part), None) for part in parts)
+            self.attachments.hold(node_name, nothing, by_pod=self._is_user(info))
+            self._review(use.key for use in pod.claims)
 
     def hold_added(self, hold: Hold) -> None:
         """Keeps a nominee's volumes and capacity, so that two pods do not evict for one disk."""
@@ -210,7 +255,7 @@ class Storage(Index):
 
     def _offer(self, volume: Volume) -> None:
         if volume.storage_class not in self.free:
-            self.free[volume.storage_class] = FreeVolumes(self.cluster.nodes)
+            self.free[volume.storage_class] = FreeVolumes(self.cluster.nodes, self.spend)
         self.free[volume.storage_class].add(volume)
         self._announce(VolumeOffered(volume.storage_class, volume, self.is_on_offer))
 
@@ -226,7 +271,12 @@ class Storage(Index):
             self.capacity.follow(old, self.volume_of(old), exists=False)
         if new and new.volume_name:
             self._wanted_by.add(new.volume_name, key)
+        for claim, change in ((old, self._copies.discard), (new, self._copies.add)):
+            if claim and claim.source and not claim.volume_name:
+                change(claim.source, key)
         self._claim_changed(key)
+        if not (old and new):
+            self._review_copies(Source(*CLAIM, key))
         if new and new.selected_node and not (old and old.selected_node):
             self.capacity.recover_soon(key, self.volume_of)
 
@@ -273,16 +323,33 @@ class Storage(Index):
 
     def _recount_users(self, key: str) -> None:
         for user in self.users.get(key, ()):
-            disks = self.disks_of(user.pod)
-            self.attachments.hold(user.pod.uid, user.node_name, disks, by_pod=True)
+            disks = [((user.pod.uid, key), self._disk_at(key))]
+            self.attachments.hold(user.node_name, disks, by_pod=True)
+
+    def _disk_at(self, claim_key: str) -> Disk | None:
+        return self.disk_of(claim) if (claim := self.claims.get(claim_key)) else None
+
+    def _can_be_made(self, claim: Claim) -> bool:
+        """A CSI provisioner refuses a claim that has a selector."""
+        lacks_source = claim.source and self.lacks(claim.source)
+        return not (claim.terminating or claim.demand.selector.requirements or lacks_source)
+
+    def _review_copies(self, source: Source) -> None:
+        self._review(self._copies.get(source, ()))
+
+    def _review(self, claim_keys: Iterable[str]) -> None:
+        for claim in filter(
+            None, map(self.claims.get, claim_keys if self.capacity.pending else ())
+        ):
+            self.capacity.review(claim)
 
     def disks_of(self, pod: Pod) -> tuple[Disk, ...]:
         disks = [disk for claim in self.claims_of(pod) if (disk := self.disk_of(claim))]
         return tuple(dict.fromkeys([*disks, *pod.inline_disks]))
 
     def _count_attachment(self, attachment: Attachment, volume: Volume | None) -> None:
-        disks = (Disk(attachment.driver, volume.disk.handle),) if volume and volume.disk else ()
-        self.attachments.hold(f"attachment {attachment.name}", attachment.node_name, disks, False)
+        disk = Disk(attachment.driver, volume.disk.handle) if volume and volume.disk else None
+        self.attachments.hold(attachment.node_name, [(attachment.name, disk)], by_pod=False)
 
 
 def _is_set_aside(volume: Volume, claim: Claim) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +44,9 @@ class Supply:
         driver = storage.drivers.get(storage_class.provisioner)
         self.is_metered = bool(driver and driver.publishes_capacity)
         self.pools = storage.capacity.classes.get(storage_class.name)
-        self._adds_up = storage.applies(Rule.CAPACITY_ADDS_UP, storage_class.name)
+        self._spend = storage.spend
+        self._prefers_room = storage.applies(Rule.CAPACITY_ADDS_UP, storage_class.name)
+        self._adds_up = self.is_metered and storage.adds_up(storage_class.name)
         self._matches_whole = storage.applies(Rule.WHOLE_MATCH, storage_class.name)
         self.may_provision = (
             self._nodes.matching(storage_class.nodes)
@@ -58,6 +59,7 @@ class Supply:
     def troubles(self, in_play: Mask) -> dict[Trouble, Mask]:
         """At most one for each node."""
         nodes = self._nodes
+        self._spend(30 + nodes.size // 100)
         matchable = Matchable(self.free, self.claims, self._matches_whole) if self.free else None
         if matchable:
             matched, unmatchable, bare = matchable.every, matchable.not_every, matchable.none
@@ -71,7 +73,7 @@ class Supply:
             found[NO_SPACE] = short & bare & (self._pool_counts(self.claims[-1].size) == 0)
             short &= ~found[NO_SPACE]
             if self.pools and short.any():
-                too_little = self.pools.room_per_node() < sum(claim.size for claim in self.claims)
+                too_little = self.pools.limit_per_node() < sum(claim.size for claim in self.claims)
                 found[NO_SPACE_FOR_ALL] = short & bare & too_little
                 short &= ~found[NO_SPACE_FOR_ALL]
             unsure |= short
@@ -82,15 +84,28 @@ class Supply:
     def plan(self, row: int) -> Plan:
         free, claims = self.free, self.claims
         # A claim never needs more candidates than there are claims to take them from it.
-        fitting = [list(islice(free.fitting(c, row), len(claims))) if free else [] for c in claims]
+        self._spend(10 + 3 * len(claims) + self._nodes.size // 500)
+        fitting = [free.fitting(claim, row, len(claims)) if free else [] for claim in claims]
         volumes = {volume.name: volume for found in fitting for volume in found}
         names = {at: [volume.name for volume in found] for at, found in enumerate(fitting)}
         greedy = self._complete(match_greedily(names), volumes, row)
         if greedy.trouble is None or not self._matches_whole or not volumes:
             return greedy
         # The largest claims come first, so that what is left to provision is least.
-        whole = self._complete(match_fully(dict(reversed(names.items()))), volumes, row)
+        whole = self._complete(
+            match_fully(dict(reversed(names.items())), self._spend), volumes, row
+        )
         return greedy if whole.trouble else whole
+
+    def preferred_for_room(self) -> Mask | None:
+        """The nodes where the claims would add up; None if the filter has seen to that."""
+        pools = self.pools
+        if not (pools and self.is_metered and self._prefers_room):
+            return None
+        if self._adds_up and pools.has_only_totals:
+            return None
+        roomy: Mask = pools.room_per_node() >= sum(claim.size for claim in self.claims)
+        return roomy | Matchable(self.free, self.claims, whole=True).every if self.free else roomy
 
     def offers(self, claim: Claim) -> Mask:
         """The nodes where the published figures allow this one claim."""
@@ -129,6 +144,7 @@ class Supply:
         if matchable:
             signatures += matchable.signatures()
         if self.is_metered and self.pools:
+            self._spend(min(2 ** len(self.claims), 2000) + len(self.pools.segments) // 20)
             signatures += scrambled(self.pools.signatures([claim.size for claim in self.claims]))
         return signatures
 
@@ -145,7 +161,7 @@ class Supply:
             else:
                 plan.provisions.append(claim)
         sizes = [claim.size for claim in plan.provisions]
-        if sizes and self.is_metered and self._adds_up and pools and not pools.pack(sizes, row):
+        if sizes and self._adds_up and pools and not pools.can_pack(sizes, row, self._spend):
             return Plan(trouble=NO_SPACE_FOR_ALL)
         return plan
 

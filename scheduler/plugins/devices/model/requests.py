@@ -60,6 +60,13 @@ class Demand(Value, frozen=True, cache_hash=True):
     requests: tuple[tuple[Alternative, ...], ...]
     constraints: tuple[Constraint, ...] = ()
 
+    def beginning_with(self, rank: int) -> "Demand":
+        """Each request tries that alternative or its last, then later ones, then earlier ones."""
+        if not rank:
+            return self
+        starts = ((request, min(rank, len(request) - 1)) for request in self.requests)
+        return Demand(tuple(each[at:] + each[:at][::-1] for each, at in starts), self.constraints)
+
     def wish(self, name: str) -> Alternative:
         return next(wish for request in self.requests for wish in request if wish.name == name)
 

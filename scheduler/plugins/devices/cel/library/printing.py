@@ -89,7 +89,23 @@ def _member(value: Any) -> str:
         return f"{value:f}" if math.isfinite(value) else quote(text)
     if kind in (Duration, Timestamp):
         return f"{kind.__name__.lower()}({quote(text)})"
-    return "b" * (kind is bytes) + quote(text) if kind in (str, bytes) else text
+    if kind not in (str, bytes):
+        return text
+    charge(len(text) / 5)
+    return "b" * (kind is bytes) + "".join(map(_printable, quote(text)))
+
+
+def _printable(character: str) -> str:
+    if character.isprintable():
+        return character
+    code = ord(character)
+    return (
+        f"\\x{code:02x}"
+        if code < 0x80
+        else f"\\u{code:04x}"
+        if code < 0x10000
+        else f"\\U{code:08x}"
+    )
 
 
 define(".format", [str, list], _format, 2)
