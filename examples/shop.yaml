@@ -48,4 +48,4 @@ spec:
         - name: web
           image: nginx
           resources:
-            requests: {cpu: 1, memory: 1Gi}
+            requests: {cpu: 100m, memory: 1Gi}

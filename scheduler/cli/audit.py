@@ -11,11 +11,11 @@ from scheduler.cli.asking import (
     read_question,
 )
 from scheduler.errors import UserError
-from scheduler.offline.audit import audit
-from scheduler.offline.audit.findings import CHECKS
 from scheduler.offline.output.answers import print_audit
 from scheduler.offline.output.audit_page import render_audit
 from scheduler.offline.progress import progress_display
+from scheduler.offline.questions.audit import audit
+from scheduler.offline.questions.audit.findings import CHECKS
 from scheduler.text import did_you_mean
 
 

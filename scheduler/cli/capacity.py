@@ -10,9 +10,9 @@ from scheduler.cli.asking import (
     positive,
     read_question,
 )
-from scheduler.offline.capacity import capacity
 from scheduler.offline.output.answers import print_capacity
 from scheduler.offline.progress import progress_display
+from scheduler.offline.questions.capacity import capacity
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

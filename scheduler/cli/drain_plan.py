@@ -15,11 +15,11 @@ from scheduler.config.label_selector import parse_selector
 from scheduler.errors import UserError
 from scheduler.model import Node
 from scheduler.model.selectors import Selector
-from scheduler.offline.drain_plan import drain_plan
-from scheduler.offline.drain_plan.commands import script
-from scheduler.offline.outages import nodes_called
 from scheduler.offline.output.answers import print_plan
 from scheduler.offline.progress import progress_display
+from scheduler.offline.questions.drain_plan import drain_plan
+from scheduler.offline.questions.drain_plan.commands import script
+from scheduler.offline.simulation.outages import nodes_called
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

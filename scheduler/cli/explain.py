@@ -3,9 +3,9 @@
 import argparse
 
 from scheduler.cli.asking import add_question_flags, answer_with, read_question
-from scheduler.offline.explain import explain
 from scheduler.offline.output.explanation import print_explanation
 from scheduler.offline.progress import progress_display
+from scheduler.offline.questions.explain import explain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,11 +10,12 @@ from scheduler.cli.asking import (
     page_file,
     read_question,
 )
-from scheduler.offline.more_nodes import simulate_with_more_nodes
 from scheduler.offline.output.forecast import print_forecast
 from scheduler.offline.output.forecast_page import render_page
 from scheduler.offline.progress import progress_display
-from scheduler.offline.simulate import Scenario, simulate
+from scheduler.offline.questions.more_nodes import with_more_nodes
+from scheduler.offline.questions.simulate import Play, Scenario
+from scheduler.offline.simulation.simulator import Simulation
 
 _EVENTS = {
     "--restart": ("KIND/NAME", "the workload's pods are replaced, by its strategy"),
@@ -48,11 +49,11 @@ def run(args: argparse.Namespace) -> int:
     with progress_display() as progress:
         inventory, settings = read_question(args, progress)
         scenario = Scenario(args.lose_zone, args.lose_node, args.drain, args.restart)
-        question = inventory, settings, scenario, progress
+        simulation = Simulation(inventory, settings)
         if args.add_nodes_like:
-            forecast, simulation = simulate_with_more_nodes(args.add_nodes_like, *question)
+            forecast = with_more_nodes(args.add_nodes_like, simulation, scenario, progress)
         else:
-            forecast, simulation = simulate(*question)
+            forecast = Play(simulation, scenario, progress).forecast()
         if page:
             progress.add_task("Drawing", total=None)
             page.write([render_page(forecast, simulation).encode()])

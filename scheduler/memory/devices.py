@@ -27,7 +27,9 @@ class ClaimController:
         self._due: dict[str, None] = {}  # pods that may lack a claim
         self._awaiting: MultiMap[str, str] = MultiMap()  # such pods, by their missing template
         self._claims_due: dict[str, None] = {}
-        self._done: set[str] = set()  # UIDs. A pod that was never here may be left out of a file.
+        self._done: dict[
+            str, Pod
+        ] = {}  # by UID. One that was never here may be left out of a file.
         server.observers.append(self._observe)
         server.validators[ResourceClaim] = _validate
 
@@ -49,7 +51,7 @@ class ClaimController:
         match change.item:
             case Pod() as pod if pod.resource_claims or pod.extended_resource_claim:
                 if change.deleted or pod.finished or (pod.terminating and not pod.node_name):
-                    self._done.add(pod.uid)
+                    self._server.set_entry(self._done, pod.uid, pod)
                     self._claims_due |= dict.fromkeys(use.key for use in pod.resource_claims)
                     self._claims_due[f"{pod.namespace}/{pod.extended_resource_claim}"] = None
                 else:

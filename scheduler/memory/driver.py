@@ -15,7 +15,9 @@ from scheduler.core.settings import Settings
 from scheduler.framework.answers import Bind, Create, Delete, Request, Verify, Write
 from scheduler.memory.evictions import evict
 from scheduler.memory.server import ApiServer, Change, Manifest, Refused
-from scheduler.model import BadObject, Node, Object
+from scheduler.model import BadObject, Node, Object, Pod
+
+REQUEST_ERRORS = (Refused, BadObject, KeyError, TypeError)
 
 
 class Controller(Protocol):
@@ -24,7 +26,7 @@ class Controller(Protocol):
 
 
 class Driver:
-    """Creating one is the start of a scheduler. `shows` picks the objects that it lists."""
+    """Creating one is the start of a scheduler. `shows` picks the objects that it sees."""
 
     def __init__(
         self,
@@ -38,6 +40,8 @@ class Driver:
         self.on_event: Callable[[do.RecordEvent], None] = lambda _: None
         self.on_eviction: Callable[[do.Evict], None] = lambda _: None
         self.on_decision: Callable[[], None] = lambda: None
+        # For a pod that waits though it has written nothing for a controller to act on.
+        self.remind_controllers: Callable[[Pod], None] = lambda _: None
         self.moves = 0  # binds and evictions
         self.unseen: deque[Change] = deque()
         self.engine.advance(server.now)
@@ -45,7 +49,7 @@ class Driver:
             for item in filter(shows, server.all(kind)):
                 self.engine.put(item)
         self.engine.start()
-        self._kinds = set(settings.kinds)
+        self.kinds, self._shows = set(settings.kinds), shows
         server.observers.append(self._observe)
 
     def stop(self) -> None:
@@ -59,11 +63,9 @@ class Driver:
         engine = self.engine
         while True:
             engine.advance(self.server.now)
-            for controller in self.controllers:
-                controller.sync()
+            self.sync_controllers()
             is_busy = bool(self.unseen)
-            while self.unseen:
-                self.deliver(self.unseen.popleft())
+            self.catch_up()
             instructions = engine.take_instructions()
             while not (one_by_one and (is_busy or instructions)) and engine.decide():
                 is_busy = True
@@ -73,6 +75,14 @@ class Driver:
                 self.carry_out(instruction)
             if not is_busy:
                 return
+
+    def sync_controllers(self) -> None:
+        for controller in self.controllers:
+            controller.sync()
+
+    def catch_up(self) -> None:
+        while self.unseen:
+            self.deliver(self.unseen.popleft())
 
     def deliver(self, change: Change) -> None:
         item = change.item
@@ -88,8 +98,8 @@ class Driver:
                 self._bind(instruction)
             case do.Send(pod, request, version):
                 try:
-                    made = self._request(request, version, pod.namespace)
-                except (Refused, BadObject, KeyError, TypeError) as error:
+                    made = self.request(request, version, pod.namespace)
+                except REQUEST_ERRORS as error:
                     engine.answered(instruction, error=f"{do.describe(request)} failed: {error}")
                 else:
                     engine.answered(instruction, made)
@@ -113,7 +123,9 @@ class Driver:
                 assert_never(instruction)
 
     def _observe(self, change: Change) -> None:
-        if type(change.item) in self._kinds:
+        if self.engine.cluster.in_trial:
+            return  # the TrialDriver sees to it
+        if type(change.item) in self.kinds and (change.deleted or self._shows(change.item)):
             self.unseen.append(change)
 
     def _bind(self, bind: Bind) -> None:
@@ -130,7 +142,7 @@ class Driver:
             ):
                 engine.bind_checked(bind, self.server.current(bind.pod), now)
 
-    def _request(self, request: Request, version: str, namespace: str) -> str:
+    def request(self, request: Request, version: str, namespace: str) -> str:
         server = self.server
         match request:
             case Write(target, patch, subresource, strategic):
@@ -159,7 +171,7 @@ class Driver:
             condition = {"type": "PodScheduled", "status": "False", "reason": wanted.reason}
             status["conditions"] = [condition | {"message": wanted.message}]
         with suppress(Refused):  # the engine asks again when it sees the later version
-            self.server.write(show.pod, {"status": status}, show.pod.version)
+            self.server.write(show.pod, {"status": status}, show.pod.version, strategic=True)
 
     def _evict(self, instruction: do.Evict) -> None:
         engine, victim = self.engine, self.server.current(instruction.victim)

@@ -1,21 +1,26 @@
 """Objects in memory, changed as the API server would change them."""
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
+from functools import partial
 from itertools import count
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from scheduler.model import Kind, Object, Pod, decode
 from scheduler.model.kinds import AnyObject, qualified
 from scheduler.timestamps import timestamp
 
+K = TypeVar("K")
+V = TypeVar("V")
 Manifest = dict[str, Any]
 Json = bytes | msgspec.Raw
 # The lists that a strategic patch merges here, and by which field. It replaces any other.
 _MERGE_KEYS = {"conditions": "type", "ownerReferences": "uid", "reservedFor": "uid"}
+_VERSION = "resourceVersion"
 
 
 class Change(NamedTuple):
@@ -64,6 +69,9 @@ class ApiServer:
     def __init__(self, kinds: Iterable[Kind], now: float) -> None:
         self.now = now
         self.observers: list[Callable[[Change], None]] = []
+        # Each gets a pod before and after a change, and after the undoing of one.
+        self.pod_indexes: list[Callable[[Pod | None, Pod | None], None]] = []
+        self.on_undo: Callable[[Callable[[], object]], None] = lambda _: None  # a trial's log
         # Each gets an object before and after a `write`, and may raise Refused.
         self.validators: dict[Kind, Callable[[Manifest, Manifest], None]] = {}
         self._objects: dict[Kind, dict[str, Object]] = {kind: {} for kind in kinds}
@@ -120,16 +128,25 @@ class ApiServer:
             self._manifests[kind] = {key: self._manifest(kind, key) for key in self._json[kind]}
         return self._manifests[kind]
 
-    def fill_from(self, other: "ApiServer") -> None:
-        """Takes over the objects of a server with the same kinds, and tells no observer."""
-        self._objects = {kind: dict(objects) for kind, objects in other._objects.items()}
-        self._json = {kind: dict(objects) for kind, objects in other._json.items()}
-        self._manifests.clear()
-        self._serials, self._version = count(other._version + 1), other._version
+    def json(self, target: Object) -> Json:
+        """For reading a part of it. A pod's may be behind in its identity, node and status."""
+        return self._json[self.kind(type(target))][target.key]
+
+    def set_entry(self, entries: dict[K, V], key: K, value: V | None) -> None:
+        """Sets or removes an entry of a controller's own, so that a trial undoes it."""
+        if (before := entries.get(key)) is not value:
+            _set_entry(entries, key, value)
+            self.on_undo(partial(_set_entry, entries, key, before))
+
+    def new_uid(self, kind: Kind, key: str) -> str:
+        """The same on every run, and unlike those that an earlier run put in a snapshot."""
+        return f"{next(self._serials):08}-{zlib.crc32(f'{kind.kind}/{key}'.encode()):08x}"
 
     def load(self, kind: Kind | str, json: Json) -> Object:
         """Takes an object as a real server stored it, and tells no observer. Raises BadObject."""
-        item = self._store(kind, json)[0]
+        views = self.views_of(kind)
+        item = (items := [decode(view, json) for view in views])[0]
+        self._store(views, item.key, json, items)
         if item.version.isdecimal() and len(item.version) < 20:
             self._version = max(self._version, int(item.version))
         return item
@@ -143,8 +160,7 @@ class ApiServer:
     def put(self, manifest: Mapping[str, Any]) -> Object:
         """In place of any namesake. It gets a UID and a time if it has none."""
         kind, key = self._locate(manifest)
-        # The same on every run, and unlike those that an earlier run put in a snapshot.
-        uid = f"{next(self._serials):08}-{zlib.crc32(f'{kind.kind}/{key}'.encode()):08x}"
+        uid = self.new_uid(kind, key)
         metadata = {"uid": uid, "creationTimestamp": timestamp(self.now), **manifest["metadata"]}
         if kind.namespaced:
             metadata["namespace"] = key.partition("/")[0]
@@ -160,9 +176,25 @@ class ApiServer:
     def delete(self, kind: Kind | str, name: str) -> None:
         """At once, whatever its finalizers."""
         key, views = self.key(kind, name), self.views_of(kind)
-        json = self._json[views[0]].pop(key)
-        self._manifests.get(views[0], {}).pop(key, None)
-        self._announce([Change(self._objects[view].pop(key), json, True) for view in views])
+        json, gone = self._json[views[0]][key], [self._objects[view][key] for view in views]
+        self._store(views, key, None, ())
+        self._announce(gone, json, deleted=True)
+
+    def restate(self, pod: Pod, json: Json | None = None) -> Pod:
+        """Stores a pod that differs from its JSON only in its identity, node and status.
+
+        The JSON is by default that of its namesake, and is not brought up to date until someone
+        asks for the manifest. That is what makes it cheap to move every pod of a large cluster.
+        """
+        key, views = pod.key, self._views[Pod.kind]
+        json = self._json[views[0]][key] if json is None else json
+        if len(views) > 1:  # a plugin has a view of its own
+            self._save(views[0], _restated(msgspec.json.decode(json), pod))
+            return self.objects(Pod)[key]
+        self._version += 1
+        self._store(views, key, json, items := [pod := replace(pod, version=str(self._version))])
+        self._announce(items, json)
+        return pod
 
     def current(self, target: AnyObject) -> AnyObject | None:
         """None if it is gone, or only its namesake is left."""
@@ -186,12 +218,18 @@ class ApiServer:
         current = self.current(pod)
         if current is None or current.node_name or current.terminating:
             raise Refused(409 if current else 404, "the pod is gone, or bound already")
-        scheduled = [{"type": "PodScheduled", "status": "True"}]
-        patch: Manifest = {"spec": {"nodeName": node_name}}
-        patch["status"] = {"conditions": scheduled, "nominatedNodeName": None}
         if annotations:
-            patch["metadata"] = {"annotations": annotations}
-        self.patch(Pod, pod.key, patch)
+            self.patch(Pod, pod.key, {"metadata": {"annotations": annotations}})
+            current = self.objects(Pod)[pod.key]
+        self.restate(
+            replace(
+                current,
+                node_name=node_name,
+                nominated_node="",
+                has_conditions=True,
+                unscheduled=None,
+            )
+        )
 
     def delete_gracefully(self, target: Object) -> None:
         """One with a finalizer stays, terminating, until `delete`."""
@@ -216,28 +254,69 @@ class ApiServer:
 
     def _manifest(self, kind: Kind, key: str) -> Manifest:
         manifest = msgspec.json.decode(self._json[kind][key], type=Manifest)
+        item = self._objects[kind][key]
+        if isinstance(item, Pod) and item.version != manifest["metadata"].get(_VERSION, ""):
+            manifest = _restated(manifest, item)
         return {"apiVersion": kind.api_version, "kind": kind.kind, **manifest}  # a list omits them
 
     def _save(self, kind: Kind, manifest: Manifest) -> Object:
         self._version += 1
-        manifest["metadata"] = {**manifest["metadata"], "resourceVersion": str(self._version)}
+        manifest["metadata"] = {**manifest["metadata"], _VERSION: str(self._version)}
         json = msgspec.json.encode(manifest)
-        items = self._store(kind, json)
-        self._announce([Change(item, json) for item in items])
-        return items[0]
-
-    def _store(self, kind: Kind | str, json: Json) -> list[Object]:
         views = self.views_of(kind)
         items = [decode(view, json) for view in views]
-        key = items[0].key
-        self._json[views[0]][key] = json
-        for item in items:
-            self._objects[type(item)][key] = item
-        if views[0] in self._manifests:
-            self._manifests[views[0]][key] = self._manifest(views[0], key)
-        return items
+        self._store(views, items[0].key, json, items)
+        self._announce(items, json)
+        return items[0]
 
-    def _announce(self, changes: list[Change]) -> None:
-        for change in changes:
+    def _store(
+        self, views: list[Kind], key: str, json: Json | None, items: Sequence[Object]
+    ) -> None:
+        """Without JSON, it removes the object."""
+        kind = views[0]
+        old_json = self._json[kind].get(key)
+        old = () if old_json is None else [self._objects[view][key] for view in views]
+        if json is None:
+            del self._json[kind][key]
+            for view in views:
+                del self._objects[view][key]
+        else:
+            self._json[kind][key] = json
+            for item in items:
+                self._objects[type(item)][key] = item
+        if kind in self._manifests:
+            _set_entry(self._manifests[kind], key, self._manifest(kind, key) if items else None)
+        if kind is Pod:
+            before, after = cast("Any", (old[0] if old else None, items[0] if items else None))
+            for index in self.pod_indexes:
+                index(before, after)
+        self.on_undo(partial(self._store, views, key, old_json, old))
+
+    def _announce(self, items: Sequence[Object], json: Json, deleted: bool = False) -> None:
+        for item in items:
+            change = Change(item, json, deleted)
             for observer in self.observers:
                 observer(change)
+
+
+def _set_entry(entries: dict[K, V], key: K, value: V | None) -> None:
+    if value is None:
+        entries.pop(key, None)
+    else:
+        entries[key] = value
+
+
+def _restated(manifest: Manifest, pod: Pod) -> Manifest:
+    metadata, status = manifest["metadata"], manifest.get("status") or {}
+    if metadata.get("uid") != pod.uid:  # another pod was made in its image
+        metadata |= {"uid": pod.uid, "creationTimestamp": timestamp(pod.created)}
+        metadata.pop("deletionTimestamp", None)
+        status = {"phase": pod.phase}
+    metadata[_VERSION] = pod.version
+    known = {"PodScheduled": "True"} if pod.node_name else {}
+    known |= {"Ready": "False"} if pod.unready else {}
+    others = [each for each in status.get("conditions") or () if each["type"] not in known]
+    conditions = others + [{"type": name, "status": value} for name, value in known.items()]
+    patch = {"conditions": conditions or None, "nominatedNodeName": pod.nominated_node or None}
+    spec = merged(manifest["spec"], {"nodeName": pod.node_name or None})
+    return manifest | {"spec": spec, "status": merged(status, patch)}

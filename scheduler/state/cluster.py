@@ -217,15 +217,20 @@ class Cluster:
         pod = cast("Pod | None", item)
         old = self._show_pod(key, pod)
         self.on_undo(partial(self._show_pod, key, old))
-        if old and self.holds and not (pod and pod.uid == old.uid and not pod.node_name):
+        if old and not (pod and pod.uid == old.uid):
             self.holds.release(old.uid)
-        info = self.pods.get(old.uid) if old else None
-        if info and pod and pod.node_name and info.is_reserved and info.pod.looks_like(pod):
+            if old.uid in self.pods:
+                self.remove_pod(old.uid)
+        if not (pod and pod.node_name):
+            return
+        self.holds.release(pod.uid)
+        info = self.pods.get(pod.uid)
+        if info and info.is_reserved and info.pod.looks_like(pod):
             info.pod = pod  # the trial that has reserved its room gives that back
             return
-        if info and not (pod and pod.uid == info.pod.uid and not pod.node_name):
-            self.remove_pod(info.pod.uid)
-        if pod and pod.node_name and not pod.finished:
+        if info:
+            self.remove_pod(pod.uid)
+        if not pod.finished:
             self.add_pod(PodInfo(pod, pod.node_name))
 
     def _show_pod(self, key: str, pod: Pod | None) -> Pod | None:

@@ -69,6 +69,7 @@ DATABASE = """
     metadata: {name: db, namespace: shop}
     spec:
       replicas: 2
+      podManagementPolicy: Parallel
       ordinals: {start: 1}
       selector: {matchLabels: {app: db}}
       template:

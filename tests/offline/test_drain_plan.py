@@ -6,7 +6,7 @@ from itertools import chain
 import pytest
 
 from scheduler.errors import UserError
-from scheduler.offline import moving
+from scheduler.offline.simulation import simulator
 from scheduler.testing import node, pod, storage_class, volume
 from tests.offline.clusters import (
     ZONAL,
@@ -142,7 +142,7 @@ def test_the_script_hands_names_to_kubectl_as_they_are(write, tmp_path):
 
 @pytest.mark.parametrize("fields", [{}, {"affinity": apart("web")}])
 def test_replicas_that_are_placed_together_get_a_node_each(put, monkeypatch, fields):
-    monkeypatch.setattr(moving, "MOST_SCORED", 1)
+    monkeypatch.setattr(simulator, "MOST_SCORED", 1)
     lost, left = [f"a{number}" for number in range(9)], [f"b{number}" for number in range(8)]
     cluster = [*nodes(*lost, *left), *running("ReplicaSet", "web", lost, cpu=3, **fields)]
     findings = put("audit --check zone-loss", cluster)["findings"]

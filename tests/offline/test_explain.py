@@ -61,12 +61,12 @@ def test_the_smallest_change_comes_first(explain, manifests, best):
 
 
 def test_no_change_is_offered_that_would_not_help(explain):
-    nodes = [node("local"), node("far", unschedulable=True)]
+    nodes = [node("local"), node("far")]
     disk = [volume("v", node="local"), claim("data", volume="v")]
     neighbours = [pod("bystander", node="local"), pod("old", node="local", labels=DB)]
     answer = explain(*nodes, *disk, *neighbours, pod("db", claims=["data"], affinity=APART))
     assert changes(answer) == [
-        "move pod default/old off local",
+        "move pod default/old from local to far",
         "make the pod's required anti-affinity preferred",
     ]
 
@@ -178,7 +178,8 @@ def test_a_lost_disk_gets_an_offer_that_is_marked_as_losing_data(put, cpu, more)
     cluster = [*nodes("n0"), *bound("data", node="lost-1"), pod("db", cpu=cpu, claims=["data"])]
     hope, last_resort = put("explain db", cluster)["suggestions"]
     assert (hope["changes"], hope["losesData"]) == (["bring lost-1 back"], False)
-    assert last_resort["changes"] == ["delete the claim default/data to make it anew", *more]
+    anew = ["delete the claim default/data to make it anew"]
+    assert last_resort["changes"] == [*anew, "provide a volume for the claim default/data", *more]
     assert (last_resort["losesData"], last_resort["node"]) == (True, "n0")
 
 

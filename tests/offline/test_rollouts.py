@@ -40,17 +40,23 @@ def test_a_stateful_set_rolls_from_the_top_and_stops_at_the_first_that_does_not_
     ],
 )
 def test_a_stateful_set_keeps_to_its_partition_and_its_limit(put, rolling, replaced):
-    answer = put("simulate", [*THREE, *DB], db(cpu=5, updateStrategy={"rollingUpdate": rolling}))
-    assert list(fates(answer)) == replaced
+    with_the_feature = db(cpu=2, updateStrategy={"rollingUpdate": {"maxUnavailable": 1}})
+    grown = db(cpu=5, updateStrategy={"rollingUpdate": rolling})
+    assert list(fates(put("simulate", [*THREE, with_the_feature, *DB[1:]], grown))) == replaced
 
 
-def test_on_delete_is_not_judged_until_it_is_restarted(put):
+@pytest.mark.parametrize(("stored_limits", "is_guessed"), [({"partition": 0}, False), (None, True)])
+def test_max_unavailable_counts_only_where_the_server_has_it(put, stored_limits, is_guessed):
+    before = db(cpu=2, updateStrategy={"rollingUpdate": stored_limits})
+    grown = db(cpu=5, updateStrategy={"rollingUpdate": {"maxUnavailable": 2}})
+    answer = put("simulate", [*THREE, before, *DB[1:]], grown)
+    assert (list(fates(answer)), bool(answer["unjudged"])) == (["db-2"], is_guessed)
+
+
+def test_on_delete_is_tried_as_if_its_pods_were_deleted(put):
     grown = db(cpu=5, updateStrategy={"type": "OnDelete"})
-    answer = put("simulate --strict", [*THREE, *DB], grown)
-    assert (answer["pods"], answer["status"]) == ([], 3)
-    assert "OnDelete" in answer["unjudged"][0]["why"]
-    assert fates(put("simulate --restart sts/db", [*THREE, *DB], grown)) == {"db-2": "room"}
-    assert fates(put("simulate --drain n0", [*THREE, *DB], grown)) == {"db-0": "volume"}
+    assert fates(put("simulate", [*THREE, *DB], grown)) == {"db-2": "room"}
+    assert fates(put("simulate --drain n0", [*THREE, grown, *DB[1:]])) == {"db-0": "volume"}
 
 
 def test_the_same_template_rolls_nothing_however_the_server_has_completed_it(put):
@@ -219,9 +225,9 @@ def test_a_new_node_shows_what_becomes_of_the_pending_pods(put):
     assert fates(put("simulate", cluster, node("n1", cpu=8))) == {"agent-n1": "n1", "waits": "n1"}
 
 
-@pytest.mark.parametrize(("policy", "status"), [("OrderedReady", 3), ("Parallel", 0)])
+@pytest.mark.parametrize(("policy", "status"), [("OrderedReady", 1), ("Parallel", 0)])
 def test_an_ordered_stateful_set_does_not_replace_a_pending_pod_by_itself(put, policy, status):
     spec = {"podManagementPolicy": policy}
     cluster = [*THREE, *running("StatefulSet", "db", [None], cpu=9, spec=spec)]
     answer = put("simulate --strict", cluster, workload("StatefulSet", "db", 1, cpu=1, spec=spec))
-    assert (answer["placed"], answer["status"]) == (1, status)
+    assert (answer["placed"], answer["status"]) == (1 - status, status)

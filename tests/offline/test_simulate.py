@@ -59,7 +59,7 @@ def test_losing_a_zone_tells_disks_from_room(simulate):
     disk = [volume("v", zone="a"), claim("data", volume="v")]
     assert simulate([*NODES, ZONAL, *disk, *pods], "--lose-zone", "a") == {
         "web": "b",
-        "tolerant": "room",
+        "tolerant": "rules",
         "db": "volume",
         "scratch": "b",
         "picky": "rules",

@@ -5,12 +5,12 @@ from collections import Counter
 from rich.console import Console
 from rich.text import Text
 
-from scheduler.offline.audit import Audit
-from scheduler.offline.capacity import Capacity
-from scheduler.offline.drain_plan import DrainPlan
-from scheduler.offline.obstacles import some
 from scheduler.offline.output.forecast import CAUSES
 from scheduler.offline.output.terminal import heading, styled, table, verdict
+from scheduler.offline.questions.audit import Audit
+from scheduler.offline.questions.capacity import Capacity
+from scheduler.offline.questions.drain_plan import DrainPlan
+from scheduler.offline.records import some
 
 _MOST_OF_A_CHECK = 20
 

@@ -4,9 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from scheduler import Cluster, Node
-from scheduler.offline.audit import Audit
-from scheduler.offline.audit.findings import CHECKS, Finding
-from scheduler.offline.obstacles import zone_of
 from scheduler.offline.output.answers import audit_headline
 from scheduler.offline.output.markup import (
     Chip,
@@ -18,6 +15,9 @@ from scheduler.offline.output.markup import (
     shares_in_use,
     tag,
 )
+from scheduler.offline.questions.audit import Audit
+from scheduler.offline.questions.audit.findings import CHECKS, Finding
+from scheduler.offline.records import zone_of
 
 _MOST_CARDS = 24  # with more nodes than this, each is a small tile
 _MOST_OF_A_CHECK, _OPEN_OF_A_CHECK = 300, 5

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from scheduler.offline.explain import Explanation, Reason
-from scheduler.offline.obstacles import some
+from scheduler.offline.diagnosis.rehearsal import remedy_text
 from scheduler.offline.output.terminal import chain, heading, styled, table, verdict
-from scheduler.offline.remedies import remedy_text
+from scheduler.offline.questions.explain import Explanation, Reason
+from scheduler.offline.records import some
 
 _MOST_GROUPS = 25
 
 
 def print_explanation(answer: Explanation, console: Console) -> None:
     verdict(answer.diagnosis, answer.can_run, console)
+    if answer.scheduler is None:
+        return
     console.print(styled(_verdict(answer)))
     requests = ", ".join(f"{name} {count}" for name, count in answer.requests.items())
     console.print(styled(f"Scheduler {answer.scheduler}; requests {requests or 'nothing'}"))

@@ -4,16 +4,17 @@ from collections import Counter
 
 from rich.console import Console
 
-from scheduler.offline.fates import Fate
-from scheduler.offline.obstacles import some
 from scheduler.offline.output.terminal import chain, heading, table, verdict
-from scheduler.offline.simulate import Forecast
+from scheduler.offline.questions.fates import Fate
+from scheduler.offline.questions.simulate import Forecast
+from scheduler.offline.records import some
 
 CAUSES = {
     "volume": "its volume",
     "device": "its devices",
     "room": "lack of room",
     "rules": "its constraints",
+    "admission": "a quota or limit",
     "no controller": "no controller",
 }
 
@@ -35,14 +36,14 @@ def trouble_tables(forecast: Forecast) -> list[tuple[str, list[str], list[list[s
         [f.pod, origin(f), CAUSES[f.cause], details(f)] for f in forecast.pods if f.cause
     ]
     stalled: list[list[str | list[str]]] = [
-        [r.workload, r.strategy, some(r.left)] for r in forecast.rollouts if r.left
+        [r.workload, r.strategy, some(r.left), r.message or ""] for r in forecast.rollouts if r.left
     ]
     blocked: list[list[str | list[str]]] = [
         [entry.node, some(entry.pods), entry.message] for entry in forecast.blocked
     ]
     tables = [
         ("Would not run", ["Pod", "Origin", "Stopped by", "Why"], stuck),
-        ("Rollouts that would stall", ["Workload", "Strategy", "Never replaced"], stalled),
+        ("Rollouts that would stall", ["Workload", "Strategy", "Never replaced", "Why"], stalled),
         ("Drains that would not finish", ["Node", "Not evicted", "Why"], blocked),
     ]
     return [each for each in tables if each[2]]

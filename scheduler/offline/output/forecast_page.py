@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scheduler.model import Node
-from scheduler.offline.obstacles import named_zones, zone_of, zones_of
+from scheduler.offline.diagnosis.volumes import named_zones, zones_of
 from scheduler.offline.output.forecast import headline, origin, trouble_tables
 from scheduler.offline.output.markup import (
     Chip,
@@ -18,8 +18,9 @@ from scheduler.offline.output.markup import (
     shares_in_use,
     tag,
 )
-from scheduler.offline.simulate import Forecast
-from scheduler.offline.simulation import Simulation
+from scheduler.offline.questions.simulate import Forecast
+from scheduler.offline.records import zone_of
+from scheduler.offline.simulation.simulator import Simulation
 from scheduler.plugins.volumes.zone import full_reach
 
 # Past this a browser labours, so the pods and volumes that nothing happens to are only counted.

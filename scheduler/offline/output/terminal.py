@@ -7,7 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from scheduler.errors import printable
-from scheduler.offline.obstacles import VolumeLink, some
+from scheduler.offline.diagnosis.volumes import VolumeLink
+from scheduler.offline.records import some
 
 MOST_ROWS = 200
 

@@ -10,29 +10,24 @@ from scheduler.memory.server import Manifest
 from scheduler.model import BadObject, Budget, Kind, Node, Object, Pod
 from scheduler.model.kinds import identify
 from scheduler.model.storage import Claim, Volume
-from scheduler.offline.reading.defaults import admit
-from scheduler.offline.reading.files import Document
+from scheduler.offline.reading.defaults import admit, complete
+from scheduler.offline.reading.files import Document, Origin
 from scheduler.offline.reading.inventory import Inventory, WorkloadName
 from scheduler.offline.reading.kinds import WORKLOAD_KINDS
 from scheduler.offline.reading.names import require_dns_label, require_object_name
 from scheduler.offline.reading.pods import create_pod
+from scheduler.offline.reading.templates import runs_on_its_own, template_of
 from scheduler.offline.reading.updates import record_update
-from scheduler.offline.reading.workloads import workload_called
-from scheduler.offline.reading.workloads.daemons import cover_with_daemons
-from scheduler.offline.reading.workloads.templates import template_of
 from scheduler.plugins.devices.model.claims import ResourceClaim
 from scheduler.text import MAX_DEPTH
 
 # Applying their manifests again would not undo a binding.
 _KEPT_IF_THERE = (Volume, Claim, ResourceClaim)
-_IN_ORDER = {kind.kind: position for position, kind in enumerate(WORKLOAD_KINDS)}
 
 
 class Applier:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
-        self.workloads: dict[WorkloadName, Document] = {}  # whose pods are still to be made
-        self._new_nodes: list[str] = []
 
     def load(self, kind: Kind, document: Document, is_change: bool, makes_pods: bool) -> None:
         """A stored object. One that `is_change` was exported and perhaps edited."""
@@ -44,15 +39,20 @@ class Applier:
         key = identity.key
         is_known = inventory.has(kind, key)
         if kind is Node and not is_known and inventory.is_live:
-            self._new_nodes.append(key)
+            inventory.new_nodes.append(key)
         if kind is Budget and is_known:  # its status was worked out for another spec
             inventory.put({**manifest_of(document), "status": None})
-        elif kind in WORKLOAD_KINDS and (is_known or is_change) and _runs_on_its_own(document):
+        elif (
+            kind in WORKLOAD_KINDS
+            and (is_known or is_change)
+            and runs_on_its_own(kind.kind, document.raw)
+        ):
             self.create(kind, document)
         else:
             found = inventory.load(kind, document.raw)
-            if kind in WORKLOAD_KINDS and makes_pods and _runs_on_its_own(document):
-                self.workloads[WorkloadName(found.namespace, kind.kind, found.name)] = document
+            if kind in WORKLOAD_KINDS and makes_pods and runs_on_its_own(kind.kind, document.raw):
+                name = WorkloadName(found.namespace, kind.kind, found.name)
+                inventory.origins[name] = document.origin, document.kind
 
     def _doubt_its_name(self, found: Object, document: Document) -> None:
         """It is not refused, since a snapshot in format 1 may hold any name."""
@@ -73,49 +73,32 @@ class Applier:
         is_known = inventory.has(kind, key)
         if kind in _KEPT_IF_THERE and is_known:
             return
-        if kind in WORKLOAD_KINDS and _runs_on_its_own(document, even_if_bare=True):
+        if kind in WORKLOAD_KINDS and runs_on_its_own(kind.kind, document.raw, even_if_bare=True):
             metadata = manifest["metadata"]
             name = WorkloadName(metadata["namespace"], kind.kind, metadata["name"])
             record_update(name, manifest, template_of(manifest_of(document)), inventory, source)
-            self.workloads[name] = document
+            inventory.origins[name] = document.origin, document.kind
         if kind is Node and not is_known:
-            self._new_nodes.append(key)
+            inventory.new_nodes.append(key)
         if kind is Pod and is_known:
             inventory.note(f"{document.origin}: Pod {key} takes the place of one of that name")
         if kind is Pod:
-            create_pod(manifest, inventory)
+            complete(manifest, inventory)
+            inventory.new_pods.append(create_pod(manifest, inventory).key)
         else:
             admit(manifest, inventory)
 
-    def make_pods(self) -> Iterator[None]:
-        """Takes a step for each of `workloads`."""
-        inventory = self._inventory
-        for name in sorted(self.workloads, key=lambda name: _IN_ORDER.get(name.kind, 0)):
-            document = self.workloads[name]
-            try:
-                with blaming(document):
-                    workload_called(name, inventory).scale()
-            except UserError as error:
-                if name in inventory.updates:
-                    raise
-                # A dump may lack, say, the PriorityClass of a workload that nobody is asking about.
-                inventory.pass_over(f"Made no pods for {name.key}", str(error))
-            yield
-        nodes = inventory.objects(Node)
-        if 0 < len(self._new_nodes) < len(nodes):  # or else they are the whole cluster
-            cover_with_daemons([nodes[name] for name in self._new_nodes], inventory)
-
 
 @contextlib.contextmanager
-def blaming(document: Document) -> Iterator[None]:
+def blaming(origin: Origin, kind: str) -> Iterator[None]:
     try:
         yield
     except BadObject as error:
-        raise UserError(f"{document.origin}: {error}") from None
+        raise UserError(f"{origin}: {error}") from None
     except ValueError as error:
-        raise UserError(f"{document.origin}: {document.kind}: {error}") from None
+        raise UserError(f"{origin}: {kind}: {error}") from None
     except RecursionError:
-        raise UserError(f"{document.origin}: nested more than {MAX_DEPTH} levels deep") from None
+        raise UserError(f"{origin}: nested more than {MAX_DEPTH} levels deep") from None
 
 
 def manifest_of(document: Document) -> Manifest:
@@ -148,28 +131,3 @@ def identify_new(kind: Kind, manifest: Manifest, inventory: Inventory) -> str:
         metadata["name"] = f"{prefix}{number}"
     require_object_name(kind.kind, metadata["name"])
     return f"{scope}{metadata['name']}"
-
-
-class _Metadata(msgspec.Struct, rename="camel"):
-    owner_references: list[object] | None = None
-    deletion_timestamp: object = None
-
-
-class _Spec(msgspec.Struct):
-    template: msgspec.Raw = msgspec.Raw(b"null")
-
-
-class _Workload(msgspec.Struct):
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
-    spec: _Spec | None = None
-
-
-def _runs_on_its_own(document: Document, even_if_bare: bool = False) -> bool:
-    """An old snapshot keeps no templates, and a Deployment speaks for its ReplicaSets."""
-    workload = msgspec.json.decode(document.raw, type=_Workload)
-    has_template = workload.spec and bytes(workload.spec.template) not in (b"null", b"{}")
-    needs_one = even_if_bare and document.kind in ("DaemonSet", "Deployment", "Job")
-    is_delegate = document.kind == "ReplicaSet" and workload.metadata.owner_references
-    return bool(
-        (has_template or needs_one) and not (is_delegate or workload.metadata.deletion_timestamp)
-    )

@@ -155,7 +155,8 @@ def _tolerate_brief_outages(tolerations: list[Manifest]) -> None:
             own.get("key", "") in ("", key) and own.get("effect", "") in ("", "NoExecute")
             for own in tolerations
         ):
-            tolerations.append({"key": key, "operator": "Exists", "effect": "NoExecute"})
+            brief = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+            tolerations.append({"key": key, **brief})
 
 
 def _terms_with_label_keys(spec: Manifest) -> Iterator[Manifest]:

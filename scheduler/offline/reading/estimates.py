@@ -10,14 +10,13 @@ import msgspec
 from scheduler.framework.operator import Operator
 from scheduler.memory.server import Manifest
 from scheduler.model import Pod
-from scheduler.offline.operators import BUILT_IN
 from scheduler.offline.reading.applying import Applier, blaming, checked_manifest, identify_new
 from scheduler.offline.reading.files import Document
 from scheduler.offline.reading.inventory import Inventory, Update, WorkloadName
 from scheduler.offline.reading.names import require_dns_label, require_object_name
+from scheduler.offline.reading.operators import BUILT_IN
 from scheduler.offline.reading.other_kinds import group_of
 from scheduler.offline.reading.pods import MAX_NEW_PODS, owned_by
-from scheduler.offline.reading.workloads.base import is_alive
 
 _MOST_OBJECTS = MAX_NEW_PODS // 10  # for one resource
 
@@ -45,13 +44,13 @@ class Estimates:
             if operator is None or (document.is_stored and document.origin.source in dumps):
                 left.append(document)
                 continue
-            with blaming(document):
+            with blaming(document.origin, document.kind):
                 resource = self._read(document)
                 require_dns_label(resource["metadata"]["namespace"], "the namespace")
                 require_object_name(document.kind, resource["metadata"]["name"])
             latest[_name_of(resource)] = operator, resource, document
         for operator, resource, document in latest.values():
-            with blaming(document):
+            with blaming(document.origin, document.kind):
                 self._expand(operator, resource, document)
         return left
 
@@ -60,7 +59,7 @@ class Estimates:
         found, by_namespace = {}, defaultdict(list)
         for document in sorted(self._documents, key=lambda document: not document.is_stored):
             if (group_of(document.api_version), document.kind) == (group, kind):
-                with blaming(document):
+                with blaming(document.origin, document.kind):
                     resource = self._read(document)
                 found[_name_of(resource)] = resource
         for name in sorted(found):
@@ -71,8 +70,9 @@ class Estimates:
     def pods(self) -> dict[str, list[Pod]]:
         """By namespace. No workload has made any yet."""
         by_namespace = defaultdict(list)
-        for pod in filter(is_alive, self._inventory.all(Pod)):
-            by_namespace[pod.namespace].append(pod)
+        for pod in self._inventory.all(Pod):
+            if not (pod.finished or pod.terminating):
+                by_namespace[pod.namespace].append(pod)
         return by_namespace
 
     def _read(self, document: Document) -> Manifest:
@@ -103,7 +103,7 @@ class Estimates:
                 self._applier.create(kind, made, source)
         for owner, wanted in pods.items():
             inventory.updates[owner] = Update(source=source, pods=wanted)
-            self._applier.workloads[owner] = document
+            inventory.origins[owner] = document.origin, document.kind
         inventory.note(f"{source}: its pods and claims are an estimate of what its operator makes")
 
     def _owned_pod(self, made: Document, source: WorkloadName) -> tuple[WorkloadName, Manifest]:

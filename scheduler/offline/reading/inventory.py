@@ -7,12 +7,14 @@ import msgspec
 
 from scheduler.containers.counting import MultiMap
 from scheduler.memory.devices import ClaimController
-from scheduler.memory.server import ApiServer, Change, Manifest
+from scheduler.memory.server import ApiServer, Manifest
 from scheduler.memory.volumes import VolumeController
-from scheduler.model import Kind, Node, Pod
+from scheduler.model import Kind, Node, Object, Pod
 from scheduler.model.selectors import Selector
 from scheduler.model.storage import Claim
+from scheduler.offline.reading.files import Origin
 from scheduler.offline.reading.kinds import ADMISSION_KINDS, WORKLOAD_KINDS
+from scheduler.offline.reading.templates import runs_on_its_own
 from scheduler.plugins import settings_for
 from scheduler.plugins.devices.model.claims import ResourceClaim, ResourceClaimTemplate
 
@@ -49,16 +51,18 @@ class Update(NamedTuple):
 class Inventory(ApiServer):
     def __init__(self, kinds: Iterable[Kind], now: float, namespace: str = "default") -> None:
         """`kinds` are the plugins'. The built-in ones are read whichever plugins run."""
-        self._plugins_kinds = list(kinds)
         first: list[Kind] = [*ADMISSION_KINDS, ResourceClaimTemplate, *settings_for().kinds]
-        super().__init__([*first, *self._plugins_kinds, *WORKLOAD_KINDS], now)
+        super().__init__([*first, *kinds, *WORKLOAD_KINDS], now)
         self.namespace = namespace  # of what names none
         self.is_live = False  # whether a cluster was listed
         self.is_saved = False  # or a snapshot read
         self.notes: list[str] = []  # what the reader should know about how it was read
         self.unjudged: list[Unjudged] = []  # each is a note too
-        self.new_pods: list[str] = []  # the keys of the pods that no API server has seen
-        self.made_pods: set[str] = set()  # and of those made here from a workload's template
+        self.new_pods: list[str] = []  # the keys of the pods that were written, and not stored
+        self.new_nodes: list[str] = []  # the names of those that the files add to a cluster
+        self.wanted_pods = 0  # how many the workloads lack
+        # The workloads that may lack pods, since they are from files other than a snapshot.
+        self.origins: dict[WorkloadName, tuple[Origin, str]] = {}  # with the kind written there
         self.updates: dict[WorkloadName, Update] = {}
         self.volume_controller = VolumeController(self, automatic=True)
         self.volume_controller.on_provisioned.append(self._note_unknown_zone)
@@ -66,14 +70,15 @@ class Inventory(ApiServer):
         self._noted: set[str] = set()
         self._by_owner: MultiMap[object, str] | None = None  # built when first needed
 
-    def copy(self) -> "Inventory":
-        """For a question that is asked several times over. No scheduler may have run yet."""
-        twin = Inventory(self._plugins_kinds, self.now, self.namespace)
-        twin.fill_from(self)
-        twin.notes, twin.unjudged, twin._noted = [*self.notes], [*self.unjudged], {*self._noted}
-        twin.new_pods, twin.made_pods = [*self.new_pods], {*self.made_pods}
-        twin.updates = self.updates
-        return twin
+    def delete_gracefully(self, target: Object) -> None:
+        """A pod that is told to go leaves at once."""
+        if isinstance(target, Pod):
+            self.delete(Pod, target.key)
+        else:
+            super().delete_gracefully(target)
+
+    def runs_on_its_own(self, workload: Object) -> bool:
+        return runs_on_its_own(workload.kind, self.json(workload))
 
     def note(self, text: str) -> None:
         if text not in self._noted:
@@ -84,6 +89,9 @@ class Inventory(ApiServer):
         if (text := f"{what}: {why}") not in self._noted:
             self.note(text)
             self.unjudged.append(Unjudged(what, why))
+
+    def leave_out(self, what: str, why: str) -> None:
+        self.pass_over(what, why)
 
     def pods_of(self, owner: WorkloadName) -> list[Pod]:
         """A Deployment's are those of the ReplicaSets that are named after it."""
@@ -98,13 +106,17 @@ class Inventory(ApiServer):
         if self._by_owner is None:
             self._by_owner = MultiMap()
             for pod in self.all(Pod):
-                self._index(Change(pod, b""))
-            self.observers.append(self._index)
+                self._index(None, pod)
+            self.pod_indexes.append(self._index)
         pods = (self.get(Pod, pod_key) for pod_key in self._by_owner.get(key, ()))
         return [pod for pod in pods if pod and key in _index_keys(pod)]
 
-    def _index(self, change: Change) -> None:
-        if isinstance(pod := change.item, Pod) and self._by_owner is not None:
+    def _index(self, old: Pod | None, pod: Pod | None) -> None:
+        if (
+            pod
+            and self._by_owner is not None
+            and not (old and old.owner and old.owner == pod.owner)
+        ):
             for key in _index_keys(pod):
                 self._by_owner.add(key, pod.key)
 

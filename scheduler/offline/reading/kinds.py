@@ -1,6 +1,6 @@
 """The kinds that the offline commands read, beyond those that the scheduler itself does."""
 
-from scheduler.model import Kind, Object
+from scheduler.model import Kind, Object, PodSet
 from scheduler.model.workloads import ReplicaSet, ReplicationController, StatefulSet
 
 
@@ -30,7 +30,7 @@ class LimitRange(Object, frozen=True):
     fields = ("spec",)
 
 
-class Deployment(Object, frozen=True):
+class Deployment(PodSet, frozen=True):
     api_version = "apps/v1"
     kind = "Deployment"
     plural = "deployments"
@@ -52,7 +52,6 @@ class Job(Object, frozen=True):
 
 ADMISSION_KINDS: tuple[Kind, ...] = (PriorityClass, RuntimeClass, LimitRange)  # to complete a pod
 ONLY_IN_FILES: tuple[Kind, ...] = (Job,)
-# A StatefulSet comes early, since it alone cannot choose other names for its pods.
 WORKLOAD_KINDS: tuple[Kind, ...] = (
     DaemonSet,
     StatefulSet,

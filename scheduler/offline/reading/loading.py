@@ -61,23 +61,24 @@ def load(
         is_change = (
             inventory.is_live or inventory.is_saved
         ) and document.origin.source not in dumps
-        with blaming(document):
+        with blaming(document.origin, document.kind):
             if written and kind in ADMISSION_KINDS:  # nothing else looks at their types
                 checked_manifest(document, [])
             applier.load(kind, document, is_change, makes_pods=not is_saved)
     for kind, document in progress.track(written, description="Checking"):
-        with blaming(document):
+        with blaming(document.origin, document.kind):
             applier.create(kind, document)
     estimates = Estimates(operators, others, applier, inventory)
     _pass_over(estimates.apply(dumps), dumps, inventory)
-    for _ in progress.track(applier.make_pods(), len(applier.workloads), description="Making pods"):
-        pass
+    if len(inventory.new_nodes) == len(inventory.objects(Node)):  # they are the whole cluster
+        inventory.new_nodes.clear()
 
     inventory.volume_controller.sync()  # stored claims that are unbound stay so: they are stuck
     for pod in inventory.all(Pod):
         inventory.claim_controller.reconsider(pod)
     inventory.claim_controller.sync()
-    for name in {pod.namespace for pod in inventory.all(Pod)}:
+    in_use = {pod.namespace for pod in inventory.all(Pod)}
+    for name in sorted(in_use.union(name.namespace for name in inventory.origins)):
         if not inventory.has("Namespace", name):
             admit({"kind": "Namespace", "metadata": {"name": name}}, inventory)
     note_what_snapshots_lack(snapshots, settings, inventory)

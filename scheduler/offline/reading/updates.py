@@ -2,7 +2,7 @@
 
 from scheduler.memory.server import Manifest
 from scheduler.offline.reading.inventory import Inventory, Update, WorkloadName
-from scheduler.offline.reading.workloads.templates import (
+from scheduler.offline.reading.templates import (
     DIGEST,
     digest,
     have_same_template,

@@ -1,0 +1,1 @@
+"""The one simulator: the engine, with models of the controllers, kubelets and outages around it."""
