@@ -12,7 +12,6 @@ from scheduler.offline.diagnosis.amounts import amount, resource_name
 from scheduler.offline.diagnosis.obstacles import Obstacle, by_obstacles, unobstructed
 from scheduler.offline.diagnosis.volumes import named_nodes, named_zones, volume_links, zones_of
 from scheduler.offline.records import some
-from scheduler.plugins.drivers.follow_source import is_missing
 from scheduler.plugins.node_affinity import NodeAffinity
 from scheduler.plugins.taints import TaintToleration
 from scheduler.plugins.volumes.zone import full_reach
@@ -70,7 +69,7 @@ def unreachable_volumes(pod: Pod, cluster: Cluster) -> Iterator[tuple[Claim, Vol
 def missing_sources(pod: Pod, cluster: Cluster) -> Iterator[str]:
     """No scheduler waits for a source, so the pod gets a node and then no volume."""
     for claim in cluster.storage.claims_of(pod):
-        if (source := claim.source) and not claim.volume_name and is_missing(source, cluster):
+        if (source := claim.source) and not claim.volume_name and cluster.storage.lacks(source):
             original = f"the {source.kind} {source.key}"
             yield f"Its claim {claim.name} is to be a copy of {original}, which was not found."
 

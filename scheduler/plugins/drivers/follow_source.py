@@ -46,10 +46,6 @@ class _Copy(NamedTuple):
     is_tied: bool  # it cannot be made away from the source
 
 
-def is_missing(source: Source, cluster: Cluster) -> bool:
-    return cluster.storage.lacks(source)
-
-
 class Sources(Index):
     watches = (Volume, VolumeSnapshot, VolumeSnapshotContent)
     indexes = (Storage,)

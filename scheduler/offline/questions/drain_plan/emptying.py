@@ -74,8 +74,11 @@ class Drainer:
         for old in evicted:
             if old.owner and not simulation.node_of(old.key):
                 others = nodes.present & ~nodes.named([node.name])
-                pod = simulation.pod(old.key)
-                down[old.key] = cause_among(pod, others, simulation) if pod else Cause.RULES
+                if pod := simulation.pod(old.key):
+                    down[old.key] = cause_among(pod, others, simulation)
+                else:  # it is not made
+                    is_tied = not (simulation.reach(old) & others).any()
+                    down[old.key] = Cause.VOLUME if is_tied else Cause.RULES
         return down
 
     def _failures(
