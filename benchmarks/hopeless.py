@@ -3,13 +3,19 @@
 Each story returns a cluster of so many nodes, and a function from a number to a hopeless pod.
 """
 
-from scheduler.memory.device_builders import device_class, resource_claim, resource_slice
+from scheduler.memory.device_builders import (
+    device_class,
+    device_request,
+    resource_claim,
+    resource_slice,
+)
 from scheduler.model.node import HOSTNAME
 from scheduler.model.storage import BIND_COMPLETED
 from scheduler.testing import claim, manifest, node, pod, volume
 from tests.support import specs
 
 STORIES = {}
+GPU = "example.com/gpu"
 OWNER = {
     "apiVersion": "apps/v1",
     "kind": "ReplicaSet",
@@ -51,12 +57,21 @@ def tied(count):
     ]
 
 
+def with_gpus(count):
+    yield from (*occupied(count), device_class("gpu", extendedResourceName=GPU))
+    yield from (resource_slice(f"n{n}", 2, node=f"n{n}") for n in range(count))
+
+
 @story("they want devices")
 def wanting_devices(count):
-    """A driver publishes the GPUs of half the nodes, and those are tainted."""
-    slices = [resource_slice(f"n{n}", 2, node=f"n{n}") for n in range(0, count, 2)]
-    tainted = [node(f"n{n}", taints=[specs.taint("gpu")]) for n in range(0, count, 2)]
-    return [*occupied(count), *tainted, device_class("gpu"), *slices], lambda n: [
-        resource_claim(f"tenant/c{n}"),
+    """Each asks for three, which one node's device plugin and the others' slices lack."""
+    cluster = [*with_gpus(count), node("device-plugin", allocatable={GPU: 2})]
+    return cluster, lambda n: [pod(f"tenant/p{n}", requests={GPU: 3})]
+
+
+@story("they claim devices, each by its own selector")
+def claiming_devices(count):
+    return list(with_gpus(count)), lambda n: [
+        resource_claim(f"tenant/c{n}", {"r": device_request(f"{n} >= 0", count=3)}),
         pod(f"tenant/p{n}", resource_claims=[f"c{n}"]),
     ]

@@ -1,10 +1,9 @@
-"""What a pod that comes and goes costs beside 2,000 pods that wait for devices in vain.
+"""What a pod that takes a device and frees it costs beside 2,000 that wait for devices in vain.
 
 The figure is the engine's CPU time, with all the retries that the pod causes.
 """
 
 import time
-from statistics import mean
 
 from scheduler.core.engine import Engine
 from scheduler.memory.device_builders import claim_template, device, device_class, device_request
@@ -28,7 +27,6 @@ HOPELESS = {
     "no two keep a constraint": lambda n: claiming(n, count=2, constraints=[same("index")]),
     "an extended resource": lambda n: [pod(f"w{n}", requests={GPU: 9})],
 }
-VISITORS = {"plain": {"cpu": 1}, "with a device": {"claim_templates": ["one"]}}
 
 
 def timed(method, spent):
@@ -56,16 +54,13 @@ def main():
             at = {"kubernetes.io/hostname": f"n{n}"}
             world.add(pod(f"resident-{n}", claim_templates=["one"], nodeSelector=at))
         world.add(*(each for n in range(WAITING) for each in waiter(n)))
-        for visitor, fields in VISITORS.items():
-            costs = []
-            for _ in range(VISITS):
-                spent.clear()
-                world.add(pod("visitor", **fields))
-                assert world.node_of("visitor")
-                world.delete("Pod", "visitor")
-                world.wait(1)
-                costs.append(1000 * sum(spent))
-            print(f"{story:28} {visitor:14} {mean(costs):8.2f} ms", flush=True)
+        spent.clear()
+        for _ in range(VISITS):
+            world.add(pod("visitor", claim_templates=["one"]))
+            assert world.node_of("visitor")
+            world.delete("Pod", "visitor")
+            world.wait(1)
+        print(f"{story:28} {1000 * sum(spent) / VISITS:8.2f} ms", flush=True)
 
 
 if __name__ == "__main__":

@@ -173,13 +173,31 @@ class Tenant:
         """The API has limits of its own here."""
         attributes = {f"a{i}": i for i in self.along("device attributes", 1, 16)}
         capacity = {f"c{i}": "1Gi" for i in self.along("device capacities", 1, 16)}
+        taints = [
+            {"key": f"t{i}", "effect": "NoSchedule"} for i in self.along("device taints", most=4)
+        ]
+        tolerations = [
+            {"key": f"t{i}", "operator": "Exists"}
+            for i in self.along("device tolerations", most=16)
+        ]
+        counters = {f"c{i}": {"value": "1"} for i in self.along("device counters", most=8)}
+        draws = [{"counterSet": "chip", "counters": counters}] if counters else []
+        chips = [{"name": "chip", "counters": {name: {"value": "20"} for name in counters}}]
         for i in self.along("slices", 1, MOST_OBJECTS):
             devices = [
-                device(f"d{k}", attributes | {"a0": 128 * i + k}, capacity=capacity)
+                device(
+                    f"d{k}",
+                    attributes | {"a0": 128 * i + k},
+                    capacity=capacity,
+                    taints=taints,
+                    consumesCounters=draws,
+                )
                 for k in self.along("devices", 2, 128)
             ]
             reach = {"nodeSelectorTerms": [{"matchExpressions": self.needs("slice selector", i)}]}
-            yield resource_slice(f"big{i}", devices, nodeSelector=reach)
+            yield resource_slice(
+                f"big{i}", devices, nodeSelector=reach, sharedCounters=chips if counters else []
+            )
         numbers = list(self.along("a selector's loops", 1, 90))
         loops = f"{numbers}.all(a, {numbers}.all(b, a + b >= 0))"
         for i in self.along("device claims", 1, MOST_OBJECTS):
@@ -188,13 +206,9 @@ class Tenant:
                 for k in self.along("device selectors", 1, 32)
             ]
             count = len(self.along("device count", 1, 32))
-            choices = [
-                device_request(*selectors, count=count) for _ in self.along("alternatives", most=8)
-            ]
-            requests = {
-                f"r{k}": choices or device_request(*selectors, count=count)
-                for k in self.along("device requests", 1, 32)
-            }
+            wish = device_request(*selectors, count=count, tolerations=tolerations)
+            choices = [wish for _ in self.along("alternatives", most=8)]
+            requests = {f"r{k}": choices or wish for k in self.along("device requests", 1, 32)}
             constraints = [
                 {"matchAttribute": f"gpu.example.com/a{k}"}
                 for k in self.along("constraints", most=32)

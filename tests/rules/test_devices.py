@@ -353,3 +353,11 @@ def test_one_member_falls_back_while_another_must_not(world):
     )
     world.add(*(member(name, "g", claim_templates=[name]) for name in "zxy"))
     assert sorted(sizes_given(world, *"xyz")) == ["a/half-a", "a/half-b", "more/spare"]
+
+
+def test_a_pod_with_too_many_claims_is_refused_at_once(world):
+    names = [f"c{n}" for n in range(501)]
+    world.add(node("n"), *map(claim, names))
+    world.add(pod("gpus", resource_claims=names), pod("disks", claims=names))
+    assert "501 resourceClaims, and Berth's limit is 500" in world.why_pending("gpus")
+    assert "501 volume claims, and Berth's limit is 500" in world.why_pending("disks")

@@ -10,6 +10,7 @@ from scheduler.memory.builders import DRIVER
 from scheduler.model.storage import SELECTED_NODE
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.matcher import match_fully, match_greedily
+from scheduler.state import work
 from scheduler.testing import World, claim, manifest, node, pod, storage_class, volume
 from tests.support import specs
 from tests.support.specs import CLAIM
@@ -363,3 +364,14 @@ def test_a_pod_whose_only_free_volume_is_on_one_node_goes_first(world):
     )
     world.add(pod("web", cpu=3, affinity=specs.prefers("n1")), pod("db", cpu=3, claims=["data"]))
     assert (world.node_of("db"), world.node_of("web")) == ("n1", "n2")
+
+
+def test_matching_many_claims_draws_on_the_attempts_budget(world, monkeypatch):
+    monkeypatch.setattr(work, "STEPS_PER_ATTEMPT", 5000)
+    sizes = {f"c{n}": f"{n + 1}Mi" for n in range(100)}
+    world.add(node("n"), LOCAL)
+    for kind in (volume, claim):
+        world.add(*(kind(name, size=size, storage_class="local") for name, size in sizes.items()))
+    world.add(pod("large", claims=sizes), pod("small", claims=["c0"]))
+    assert "ran out on its volumes" in world.why_pending("large")
+    assert world.node_of("small") == "n"

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from scheduler import Cluster, Index, Object
-from scheduler.containers.arrays import Integers, Recent
+from scheduler.containers.arrays import Integers, Mask, Recent
+from scheduler.model.selectors import NodeSelector
 from scheduler.plugins.devices.events import DeviceClassChanged, DevicesChanged
 from scheduler.plugins.devices.holdings import Holdings
 from scheduler.plugins.devices.matching import Matcher
@@ -31,6 +32,8 @@ class Devices(Index):
         self._claims = cluster.objects(ResourceClaim)
         self._matcher = Matcher(self.inventory, cluster.spend)
         self._reach: tuple[tuple[int, int], Reach] | None = None
+        # Kept as it is found, so that it is done once even if an attempt runs out of work on it.
+        self._reached: tuple[tuple[int, int], dict[NodeSelector, Mask]] = (-1, -1), {}
         self._surveys: Recent[tuple[Demand, ...], Survey] = Recent(64)
         self._large_surveys: Recent[tuple[Demand, ...], Survey] = Recent(2)
 
@@ -74,7 +77,7 @@ class Devices(Index):
         nodes = self.cluster.nodes
         layouts = self.inventory.layout, nodes.layout
         if self._reach is None or self._reach[0] != layouts:
-            self._reach = layouts, Reach(self.inventory, nodes.size, self._row_of, nodes.matching)
+            self._reach = layouts, Reach(self.inventory, nodes.size, self._row_of, self._matching)
             self._forget_surveys()
         return self._reach[1]
 
@@ -94,6 +97,14 @@ class Devices(Index):
         for each in sorted(self.classes.values(), key=lambda each: (-each.created, each.name)):
             if each.extended_resource:
                 self.class_serving.setdefault(each.extended_resource, each.name)
+
+    def _matching(self, selector: NodeSelector) -> Mask:
+        nodes = self.cluster.nodes
+        if self._reached[0] != (stamp := (self.inventory.generation, nodes.layout)):
+            self._reached = stamp, {}
+        if (rows := self._reached[1].get(selector)) is None:
+            rows = self._reached[1][selector] = nodes.matching(selector)
+        return rows
 
     def _row_of(self, name: str) -> int | None:
         row = self.cluster.nodes.row(name)

@@ -9,6 +9,7 @@ from scheduler.plugins.devices.matching import REQUESTS
 from scheduler.plugins.devices.model.claims import MOST_CONSUMERS, ResourceClaim
 from scheduler.plugins.devices.model.requests import MOST_DEVICES, ClaimSpec, Demand
 
+MOST_CLAIMS = 500  # while a pod waits, each change to one of them costs a look at all
 _UNSUPPORTED = "which is not supported by Berth"
 
 
@@ -51,6 +52,8 @@ def extended_key(pod: Pod) -> str:
 
 def needs_of(pod: Pod, devices: Devices) -> Needs:
     """Raises Unusable."""
+    if (count := len(pod.resource_claims)) > MOST_CLAIMS:
+        raise Unusable(f"the pod has {count:,} resourceClaims, and Berth's limit is {MOST_CLAIMS}")
     needs = Needs(pod, devices.cluster.fallback)
     devices.cluster.spend(2 * len(pod.resource_claims) + len(pod.shape.extended), REQUESTS)
     for claim in _named_claims(pod, devices).values():

@@ -43,7 +43,14 @@ from scheduler.plugins.devices.index import Devices
 from scheduler.plugins.devices.matching import REQUESTS
 from scheduler.plugins.devices.model.claims import FINALIZER, ResourceClaim
 from scheduler.plugins.devices.model.requests import Demand
-from scheduler.plugins.devices.needs import Needs, Unusable, extended_key, leftover, needs_of
+from scheduler.plugins.devices.needs import (
+    MOST_CLAIMS,
+    Needs,
+    Unusable,
+    extended_key,
+    leftover,
+    needs_of,
+)
 from scheduler.plugins.devices.reasons import CANNOT_ALLOCATE, Reasons
 from scheduler.plugins.devices.survey import ERRS
 from scheduler.plugins.rules import Rule
@@ -85,7 +92,7 @@ class DynamicResources(Plugin):
         return Rule.RESUME_FIRST in self.cluster.rules and any(begun)
 
     def pre_enqueue(self, pod: Pod) -> Reject | None:
-        if not pod.resource_claims:
+        if not 0 < len(pod.resource_claims) <= MOST_CLAIMS:
             return None
         cluster, until = self.cluster, pod.created + CLAIMS_MAY_LAG
         awaited = (use for use in pod.resource_claims if use.key or use.template)

@@ -43,6 +43,7 @@ from scheduler.plugins.volumes.zone import full_reach
 
 _OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
 _NO_SUCH_VOLUME = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+MOST_CLAIMS = 500  # while a pod waits, each change to one of them costs a look at all
 _FAILURES_RANKED = 32
 _MOST_RANKED = 16  # claims, and terms of a selector, since no budget bounds the queue
 _STEPS_TO_ASSUME = 50
@@ -113,6 +114,10 @@ class VolumeBinding(VolumePlugin):
         return count if count < nodes.count else inf
 
     def pre_filter(self, pod: Pod) -> Reject | None:
+        if (count := len(pod.claims)) > MOST_CLAIMS:
+            return Reject(
+                f"the pod has {count:,} volume claims, and Berth's limit is {MOST_CLAIMS}"
+            )
         waits = False
         for use in pod.claims:
             claim = self._storage.claims.get(use.key)

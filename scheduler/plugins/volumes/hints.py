@@ -68,9 +68,8 @@ def _reads(claim: Claim, keys: frozenset[str], storage: Storage) -> bool:
         return not keys.isdisjoint(
             volume.nodes.keys() | (volume.migrated_nodes or volume.nodes).keys()
         )
-    name, read = claim.storage_class, set[str]()
-    if storage_class := storage.classes.get(name):
-        read |= storage_class.nodes.keys()
-    for index in (storage.free.get(name), storage.capacity.classes.get(name)):
-        read.update(index.segments.keys if index else ())
-    return not keys.isdisjoint(read)
+    name = claim.storage_class
+    if (storage_class := storage.classes.get(name)) and keys & storage_class.nodes.keys():
+        return True
+    indexes = storage.free.get(name), storage.capacity.classes.get(name)
+    return any(key in index.segments.keys for index in indexes if index for key in keys)

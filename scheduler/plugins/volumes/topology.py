@@ -8,6 +8,8 @@ from scheduler.containers.arrays import Floats, Hashes, Integers, Mask
 from scheduler.containers.counting import SelectorIndex, bump_all
 from scheduler.model.selectors import NODE_NAME, NodeSelector
 
+_MANY_REQUIREMENTS = 100
+
 
 class TopologySegments:
     """Numbers the segments. Numbers of segments that were removed are given out again."""
@@ -37,6 +39,8 @@ class TopologySegments:
         for position, term in enumerate(selector.terms):
             self._terms.add((segment, position), term)
         bump_all(self.keys, dict.fromkeys(selector.keys(), 1), 1)
+        if sum(len(term.requirements) for term in selector.terms) > _MANY_REQUIREMENTS:
+            self._find_edges([segment])  # now, and not at the cost of whichever pod comes next
         return segment
 
     def remove(self, segment: int) -> None:
@@ -89,15 +93,19 @@ class TopologySegments:
                 edges = [(segment, row) for row in changed for segment in self._reached_by(row)]
                 self._replace(_any_of(self._edge_rows, changed, nodes.size), edges)
         if self._stale:
-            selectors = ((segment, self._selectors[segment]) for segment in sorted(self._stale))
-            edges = [
-                (segment, row)
-                for segment, selector in selectors
-                if selector is not None
-                for row in nodes.rows_matching(selector)
-            ]
-            self._replace(_any_of(self._edge_segments, self._stale, len(self)), edges)
-            self._stale.clear()
+            self._find_edges(sorted(self._stale))
+
+    def _find_edges(self, segments: list[int]) -> None:
+        """Keeps what it has found if the attempt runs out of work, since every pod needs it."""
+        edges, done = list[tuple[int, int]](), set[int]()
+        try:
+            for segment in segments:
+                if (selector := self._selectors[segment]) is not None:
+                    edges += [(segment, row) for row in self._nodes.rows_matching(selector)]
+                done.add(segment)
+        finally:
+            self._replace(_any_of(self._edge_segments, done, len(self)), edges)
+            self._stale -= done
 
     def _reached_by(self, row: int) -> list[int]:
         node = self._nodes.rows[row].node
