@@ -15,6 +15,17 @@ value: 1000000000
 preemptionPolicy: Never
 
 ---
+# Source: berth/templates/placeholders.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "berth-placeholders"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+    pod-security.kubernetes.io/enforce: restricted
+---
 # Source: berth/templates/disruption-budget.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -101,6 +112,9 @@ rules:
   - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotcontents, volumesnapshots]
     verbs: [list, watch]
@@ -157,6 +171,26 @@ subjects:
     name: "berth"
     namespace: "berth-system"
 ---
+# Source: berth/templates/placeholders.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-placeholders
+  namespace: "berth-placeholders"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+rules:
+  # The ClusterRole already allows deleting pods and writing their status.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, patch]
+  # A Job owns the placeholders, so that they go if Berth dies.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [create, patch]
+---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -176,6 +210,26 @@ rules:
     resources: [leases]
     resourceNames: [berth]
     verbs: [get, update]
+---
+# Source: berth/templates/placeholders.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-placeholders
+  namespace: "berth-placeholders"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: berth-placeholders
+subjects:
+  - kind: ServiceAccount
+    name: "berth"
+    namespace: "berth-system"
+
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -282,6 +336,7 @@ spec:
             - --config=/etc/berth/config/config.yaml
             - --log-level=info
             - --log-format=json
+            - --placeholder-namespace=berth-placeholders
           ports:
             - name: http
               containerPort: 10259

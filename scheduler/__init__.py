@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from scheduler.framework.plugin import Arguments, Plugin, Topic
     from scheduler.framework.verdict import Verdict
     from scheduler.model import Node, Object, Pod
+    from scheduler.model.placeholder import KUBE_SCHEDULER, Placeholder
     from scheduler.model.resource import Resource
     from scheduler.model.storage import Claim, Volume
     from scheduler.plugins.volumes.events import (
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from scheduler.state.nodes import Nodes
 
 __all__ = [
+    "KUBE_SCHEDULER",
     "Arguments",
     "AttachSlotFreed",
     "Bind",
@@ -87,6 +89,7 @@ __all__ = [
     "Object",
     "ObjectChanged",
     "Operator",
+    "Placeholder",
     "Plugin",
     "Pod",
     "PodEvent",
@@ -108,6 +111,7 @@ __all__ = [
 # The plugins come last, since they import the other names from here.
 _HOMES = (
     "model",
+    "model.placeholder",
     "model.resource",
     "model.storage",
     "framework.answers",

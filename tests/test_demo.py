@@ -4,16 +4,19 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from scheduler.sandbox import BERTH, ProcessGroup
 from tests.support import wait_for
 
 
+@pytest.mark.cluster
 def test_the_demo_places_pods_by_their_disks_and_leaves_nothing_behind():
     with ProcessGroup() as group:
         demo = group.spawn("demo", [*BERTH, "demo", "--keep"])
         wait_for(lambda: "kubectl get" in demo.log or not demo.running, "the demo", timeout=300)
         assert demo.running, demo.log
-        under_peer, _, under_berth = demo.log.partition("under Berth:")
+        under_peer, _, under_berth = demo.log.partition("with Berth:")
         assert "is stranded" in under_peer
         assert len(re.findall(r"^db-(\d) +node-\1 +Running +yes", under_berth, re.MULTILINE)) == 3
         rows = re.findall(r"^(db-\d|archive) +(\w)-\d +(\w) +\S+ +(\w) *$", demo.log, re.MULTILINE)

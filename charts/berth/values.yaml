@@ -83,6 +83,13 @@ flowSchema:
   # not queue behind Berth's own binds.
   enabled: false
 
+placeholders:
+  # Shows the room that Berth holds to kube-scheduler, as pods that never run.
+  enabled: true
+  # The chart makes it, and deletes it when it is uninstalled, so it must be for nothing else.
+  # Default: the first scheduler name and -placeholders.
+  namespace: ""
+
 makeWay:
   # Lets Berth evict neighbours that can run elsewhere, for a pod that must be beside its disk.
   enabled: false

@@ -53,9 +53,9 @@ def _show_scheduling(console: Console, keep: bool) -> None:
 
     console.print("Starting etcd, kube-apiserver and the controllers on 127.0.0.1")
     with (
-        sandbox.ControlPlane((*sandbox.VOLUME_CONTROLLERS, *sandbox.WORKLOAD_CONTROLLERS)) as plane,
+        sandbox.ControlPlane(rolling.CONTROLLERS) as plane,
         sandbox.Provisioner(plane.api),
-        sandbox.Kubelet(plane.api),
+        sandbox.Kubelet(plane.api, rolling.STOP_TAKES),
     ):
         berth = Daemon(plane, "run")
         rolling.play(plane, berth, console)

@@ -3,6 +3,8 @@
 import argparse
 import gc
 import logging
+import re
+from dataclasses import replace
 
 import uvloop
 
@@ -11,6 +13,7 @@ from scheduler.cli.flags import add_daemon_flags
 from scheduler.config import Setup, schema
 from scheduler.kube.connection import connect
 from scheduler.live.daemon import Daemon
+from scheduler.model.placeholder import KUBE_SCHEDULER
 from scheduler.model.quantity import duration
 from scheduler.runtime.lease import LeaseSettings
 from scheduler.runtime.logs import configure_logging
@@ -20,6 +23,13 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_decision_flags(parser)
+    parser.add_argument(
+        "--placeholder-namespace",
+        type=_namespace,
+        metavar="NAME",
+        help="where to write the placeholders that show held room to kube-scheduler; empty for "
+        "none (default: the first scheduler name and -placeholders)",
+    )
     add_daemon_flags(parser)
 
 
@@ -28,8 +38,13 @@ def run(args: argparse.Namespace) -> int:
     setup = setup_of(args)
     for note in setup.notes:
         log.info("%s", note)
-    if any(profile.name == "default-scheduler" for profile in setup.settings.profiles):
+    names, namespace = [each.name for each in setup.settings.profiles], args.placeholder_namespace
+    if KUBE_SCHEDULER in names:
         log.warning("Serving default-scheduler: kube-scheduler must not be running too")
+        namespace = ""
+    elif namespace is None:
+        namespace = f"{names[0].replace('.', '-')[:50]}-placeholders"
+    setup = replace(setup, settings=replace(setup.settings, placeholder_namespace=namespace))
     # Nearly all garbage is freed by its count of references, so the collector can run seldom.
     gc.set_threshold(20_000, 20, 50)
     return uvloop.run(_run(args, setup))
@@ -45,6 +60,12 @@ async def _run(args: argparse.Namespace, setup: Setup) -> int:
         return await daemon.run(args.bind_address, args.port)
     finally:
         await connection.close()
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(r"([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a namespace")
+    return text
 
 
 def _election(

@@ -22,8 +22,11 @@ from scheduler.framework.profile import Profile
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Node, Pod
 from scheduler.state.cluster import Cluster
+from scheduler.state.guard import PluginError
+from scheduler.state.work import TooCostly
 
 T = TypeVar("T")
+STEPS_OF_A_QUESTION = 200_000  # that a plugin asks outside any attempt
 Narrow = Callable[[Mask], Mask]
 
 
@@ -112,7 +115,7 @@ class DryRun:
         victims = partial(find_victims, cluster, on_requests=requests.extend)
         cluster.work.open(cluster.nodes.count, len(members))
         try:
-            with holds.hidden(own + holds.below(min(each.pod.priority for each in members))):
+            with holds.hidden(own + cluster.lesser_holds(*(each.pod for each in members))):
                 with cluster.trial() as trial:
                     search = GroupSearch(cluster, trial, members, need, victims, _NO_CHANCE)
                     placements = list(search.placements) if search.run() else []
@@ -126,10 +129,22 @@ class DryRun:
             self._forget_unplaced(members)
 
     def try_to_place(self, pod: Pod, among: Mask) -> Node | None:
-        """For a plugin, in the middle of another pod's attempt. It preempts nobody."""
+        """For a plugin, perhaps in the middle of another pod's attempt. It preempts nobody."""
         cluster = self._cluster
         if not cluster.in_trial:
             raise RuntimeError("try_to_place must be called within cluster.trial()")
+        if cluster.work.is_open:
+            return self._try_to_place(pod, among)
+        cluster.work.allow(STEPS_OF_A_QUESTION + 20 * cluster.nodes.count)
+        try:
+            return self._try_to_place(pod, among)
+        except (PluginError, TooCostly):  # there is no attempt for it to fail
+            return None
+        finally:
+            cluster.work.close()
+
+    def _try_to_place(self, pod: Pod, among: Mask) -> Node | None:
+        cluster = self._cluster
         if pod.uid in cluster.pods and not cluster.pods[pod.uid].hold:
             cluster.remove_pod(pod.uid)
         # Its own attempt, if one is under way, must not end with this one.

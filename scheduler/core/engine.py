@@ -25,6 +25,7 @@ from scheduler.core.instructions import (
 from scheduler.core.lifecycle import PREPARING, Lifecycle, State
 from scheduler.core.observer import Observer
 from scheduler.core.outbox import Outbox
+from scheduler.core.placeholders.wanted import Placeholders
 from scheduler.core.preemption.plans import EvictionPlans
 from scheduler.core.queue.scheduling_queue import SchedulingQueue
 from scheduler.core.scheduling.cycle import SchedulingCycle
@@ -59,8 +60,21 @@ class Engine:
         )
         self._binds = BindOutcomes(lifecycle, reservations, binding)
         groups = Groups(cluster)
+        self.profiles: dict[str, Profile] = {}
+        self.placeholders = placeholders = Placeholders(
+            cluster, settings.placeholder_namespace, outbox, self.profiles
+        )
         self._plans = plans = EvictionPlans(
-            cluster, groups, lifecycle, queue, reservations, binding, writes, outbox, observer
+            cluster,
+            groups,
+            lifecycle,
+            queue,
+            reservations,
+            binding,
+            writes,
+            placeholders,
+            outbox,
+            observer,
         )
         self._scheduling = SchedulingCycle(
             cluster,
@@ -73,7 +87,6 @@ class Engine:
             random,
             settings.uses_extenders,
         )
-        self.profiles: dict[str, Profile] = {}
         self.dry_run = DryRun(cluster, self.profiles, groups, reservations, queue.active.rank)
         cluster.try_to_place, cluster.recheck = self.dry_run.try_to_place, reservations.disturb
         cluster.scheduler_names = frozenset(profile.name for profile in settings.profiles)
@@ -113,6 +126,7 @@ class Engine:
         return min((each.since for each in waiting), default=None)
 
     def take_instructions(self) -> list[Instruction]:
+        self.placeholders.update()
         taken = self._outbox[:]
         self._outbox.clear()
         return taken
@@ -123,11 +137,16 @@ class Engine:
             self.cluster.timers.run(now)
             self._announce()
 
-    def start(self) -> None:
-        """Begins to schedule. Every cache must have synced."""
+    def start(self, takes_over: bool = True) -> None:
+        """Begins to schedule. Every cache must have synced.
+
+        One that only answers questions about a cluster does not take over, and so keeps no place
+        that the cluster does not show.
+        """
         self.has_synced = True
         self.advance(self.cluster.now)
         self._handlers.start()
+        self.cluster.start(self.placeholders.found(), takes_over)
         self._announce()
 
     def put(self, item: Object) -> None:
@@ -236,7 +255,8 @@ class Engine:
     def _apply(self, kind: Kind, key: str, old: Any, new: Any) -> None:
         self.cluster.watch(kind, key, old, new)
         if kind is Pod:
-            self._handlers.pod_changed(old, new)
+            if self.placeholders.pod_changed(old, new):
+                self._handlers.pod_changed(old, new)
             if new is None:
                 self._scheduling.extender_results.pop(old.uid, None)
         elif kind is PodGroup or kind is NativePodGroup:
@@ -244,6 +264,18 @@ class Engine:
         elif kind is Node:
             self._handlers.stranded.node_changed(key)
         self._announce()
+
+    def _dispatch(self, event: events.Event) -> None:
+        if isinstance(event, events.Activation):
+            self._handlers.activate(event.pod)
+        elif isinstance(event, events.Invitation):
+            if self.placeholders.is_on:  # else nothing keeps its own scheduler from binding it
+                self._handlers.invite(event)
+        else:
+            if isinstance(event, events.NodeEvent):
+                self._reservations.disturb(event.node.name)
+            for queued in self._queue.on_event(event):
+                self._binding.poll(queued)
 
     def _announce(self) -> None:
         """Tells the waiting pods what has happened, which may make more happen."""
@@ -254,10 +286,7 @@ class Engine:
             batch = pending[:]
             pending.clear()
             for event in batch:
-                if isinstance(event, events.NodeEvent):
-                    self._reservations.disturb(event.node.name)
-                for queued in self._queue.on_event(event):
-                    self._binding.poll(queued)
+                self._dispatch(event)
         to_confirm = self.cluster.missing_nodes.to_confirm
         while to_confirm:
             name = to_confirm.popitem()[0]

@@ -18,6 +18,7 @@ from scheduler.framework.hooks import call_or
 from scheduler.framework.profile import Profile
 from scheduler.model import NativePodGroup, Pod, PodGroup
 from scheduler.state.cluster import Cluster
+from scheduler.state.events import Invitation
 from scheduler.state.holds import Hold
 from scheduler.state.node_info import PodInfo
 
@@ -74,12 +75,15 @@ class EventHandlers:
             waiting = (m for m in (left.members if left else ()) if m.state is State.UNSCHEDULABLE)
             if other := next(waiting, None):
                 self._queue.wake(other, "GroupChanged")
-        if not ours and (pod.nominated_node or (old and old.nominated_node)):
+        is_reserved = queued is not None and queued.state in RESERVED
+        if not (ours or is_reserved) and (pod.nominated_node or (old and old.nominated_node)):
             self._follow_nomination(pod, exists=new is not None)
         takes_room = new and new.node_name and not new.finished and not expected
         if takes_room and not (old and old.node_name and old.looks_like(pod)):
             self._reservations.disturb(pod.node_name)
-        if self.is_leading and ours:
+        if new and queued and queued.invitation and queued.state is not State.DONE:
+            self._update(queued, new)
+        elif self.is_leading and ours:
             if new:
                 self._admit(new, expected)
             else:
@@ -90,6 +94,19 @@ class EventHandlers:
             arrived = is_new and not expected and bool(new and new.node_name)
             for group in filter(None, dict.fromkeys((left, joined))):
                 self._group_changed(group, wake=arrived)
+
+    def activate(self, pod: Pod) -> None:
+        if queued := self._pods.get(pod.uid):
+            self._queue.wake(queued, "ForceActivate")
+
+    def invite(self, invitation: Invitation) -> None:
+        pod = self._cluster.watched(Pod, invitation.pod.key)
+        is_open = pod and pod.uid not in self._pods and not (pod.node_name or pod.shape.gates)
+        if pod and is_open and pod.uid == invitation.pod.uid and self.is_wanted(pod):
+            profile, now = next(iter(self._profiles.values())), self._cluster.now
+            guest = QueuedPod(pod, profile, next(self._arrivals), now, invitation=invitation)
+            self._pods[pod.uid] = guest
+            self._queue.activate(guest, "PodAdd")
 
     def pod_group_changed(self, key: str, old: PodGroup | None, new: PodGroup | None) -> None:
         if group := self.groups.get(key):
@@ -158,7 +175,8 @@ class EventHandlers:
             self._outbox.show(queued, queued.status)
         if queued.is_prebound or pod.looks_like(old):
             return
-        self._read_timing(queued)
+        if not queued.invitation:
+            self._read_timing(queued)
         if queued.state in RESERVED:
             info = self._cluster.remove_pod(pod.uid)
             self._cluster.add_pod(PodInfo(pod, info.node_name, info.evicted))

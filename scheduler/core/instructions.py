@@ -130,8 +130,18 @@ class CallExtenders:
     node_names: tuple[str, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class SyncPlaceholder:
+    """Make the server agree with `placeholders.wanted` on this name, and call its `written`."""
+
+    name: str
+    tenant: str  # the namespace for whose sake it is
+    is_urgent: bool  # if not, it gives way to binds
+
+
 Instruction = (
     Bind
+    | SyncPlaceholder
     | Send
     | ShowStatus
     | ShowGroupStatus

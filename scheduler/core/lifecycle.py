@@ -12,7 +12,7 @@ from scheduler.framework.answers import Cause, Preemption
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile
 from scheduler.model import Pod
-from scheduler.state.events import Event
+from scheduler.state.events import Event, Invitation
 from scheduler.state.timers import Timers
 
 if TYPE_CHECKING:
@@ -101,6 +101,7 @@ class QueuedPod:
     arrival: int
     since: float
     group: "Group | None" = None
+    invitation: Invitation | None = None  # if it is another scheduler's pod
     timing: Timing = field(default_factory=Timing)
     state: State = State.NEW
     rank: tuple[float, ...] = ()

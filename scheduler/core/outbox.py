@@ -13,7 +13,7 @@ class Outbox(list[Instruction]):
         self._cluster = cluster
 
     def show(self, queued: QueuedPod, status: Status) -> None:
-        if not queued.is_prebound:
+        if not (queued.is_prebound or queued.invitation):
             # While an earlier status may be on its way, what the cached pod shows proves nothing.
             replaces = queued.status is not None and queued.status != status
             queued.status = status
@@ -21,8 +21,9 @@ class Outbox(list[Instruction]):
                 self.append(ShowStatus(queued.pod, status))
 
     def warn(self, queued: QueuedPod, reason: str, note: str, once: bool = False) -> None:
-        about = Reference.to(queued.pod)
-        self.append(RecordEvent(about, queued.profile.name, reason, note, once=once))
+        if not queued.invitation:  # its own scheduler speaks for it
+            about = Reference.to(queued.pod)
+            self.append(RecordEvent(about, queued.profile.name, reason, note, once=once))
 
     def unschedulable(
         self,

@@ -18,6 +18,7 @@ class Settings:
     initial_backoff: float = 1.0
     longest_backoff: float = 10.0
     uses_extenders: Callable[[Pod], bool] | None = None  # whether an extender cares for the pod
+    placeholder_namespace: str = ""  # empty: none is written
 
     @property
     def subscribers(self) -> list[type[Subscriber]]:

@@ -8,11 +8,24 @@ from rich.table import Table
 from scheduler.demo.daemon import Daemon
 from scheduler.errors import UserError
 from scheduler.memory.builders import claim, manifest, node, pod, volume
-from scheduler.sandbox import Api, ControlPlane, Manifest, wait_for
+from scheduler.plugins.keep_place.showing import OPT_IN
+from scheduler.sandbox import (
+    VOLUME_CONTROLLERS,
+    WORKLOAD_CONTROLLERS,
+    Api,
+    ControlPlane,
+    Manifest,
+    wait_for,
+)
 
 NAMESPACE = "shop"
 REPLICAS = 3
 PEER = "default-scheduler"
+# The last two delete the placeholders of a Berth that has died.
+CONTROLLERS = tuple(
+    {*VOLUME_CONTROLLERS, *WORKLOAD_CONTROLLERS, "job-controller", "ttl-after-finished-controller"}
+)
+STOP_TAKES = 0.5  # seconds for which a deleted pod keeps its room
 _REVISION = "example.com/restart"
 _OWNERS_FIRST = ("Deployment", "StatefulSet", "ReplicaSet", "Pod", "PersistentVolumeClaim")
 
@@ -20,12 +33,14 @@ _OWNERS_FIRST = ("Deployment", "StatefulSet", "ReplicaSet", "Pod", "PersistentVo
 class Shop:
     """Within a `with`, three nodes each run a replica and a web pod. Three more web pods wait.
 
-    The control plane needs a Kubelet, and the volume and workload controllers.
+    The control plane needs a Kubelet, and CONTROLLERS.
     """
 
-    def __init__(self, api: Api, database_scheduler: str, web_scheduler: str) -> None:
+    def __init__(
+        self, api: Api, database_scheduler: str, web_scheduler: str, grace: int = 30
+    ) -> None:
         self._api, self._schedulers = api, (database_scheduler, web_scheduler)
-        self._revision = 0
+        self._revision, self._grace = 0, grace
 
     def __enter__(self) -> "Shop":
         api, (database_scheduler, web_scheduler) = self._api, self._schedulers
@@ -36,11 +51,11 @@ class Shop:
             api.create(node(name, cpu=4), volume(name, node=name))
             api.create(claim(f"{NAMESPACE}/data-db-{number}", volume=name))
         data = {"metadata": {"name": "data"}, "spec": claim("data")["spec"]}
-        database = _workload("StatefulSet", "db", REPLICAS, database_scheduler)
+        database = _workload("StatefulSet", "db", REPLICAS, database_scheduler, self._grace)
         database["spec"] |= {"serviceName": "db", "volumeClaimTemplates": [data]}
         api.create(database)
         wait_for(self._is_rolled_out, "the database to start", timeout=120)
-        api.create(_workload("Deployment", "web", 2 * REPLICAS, web_scheduler))
+        api.create(_workload("Deployment", "web", 2 * REPLICAS, web_scheduler, 30))
         wait_for(lambda: len(self._refused("web")) == REPLICAS, "the web pods to fill the nodes")
         time.sleep(2)  # so that their backoff is over, as it is for pods that have waited long
         return self
@@ -54,6 +69,9 @@ class Shop:
         for number in range(REPLICAS):
             api.delete("PersistentVolume", f"node-{number}")
             api.delete("Node", f"node-{number}")
+
+    def opt_in(self) -> None:
+        self._api.patch("Namespace", NAMESPACE, {"metadata": {"labels": {OPT_IN: "true"}}})
 
     def restart(self, patience: float = 3) -> list[str]:
         """As `kubectl rollout restart`. Returns the replicas that stay Pending for that long."""
@@ -95,19 +113,22 @@ class Shop:
 def play(plane: ControlPlane, berth: Daemon, console: Console) -> None:
     console.print("Three full nodes each have a database replica on a local disk. Web pods wait.")
     try:
-        peer = plane.start_kube_scheduler(PEER)
+        plane.start_kube_scheduler(PEER)
     except UserError as error:  # a folder of the user's own binaries need not have it
-        console.print(f"Leaving out the comparison with kube-scheduler: {error}")
-    else:
-        _restart_under(plane.api, PEER, "kube-scheduler", console)
-        peer.kill()
+        console.print(f"Leaving out the restarts beside kube-scheduler: {error}")
+        return
+    console.print("All of these pods are kube-scheduler's, and stay so.")
+    _restart(plane.api, False, console)
     berth.wait_until_leading()
-    _restart_under(plane.api, "berth", "Berth", console)
+    _restart(plane.api, True, console)
 
 
-def _restart_under(api: Api, scheduler: str, title: str, console: Console) -> None:
-    with Shop(api, scheduler, scheduler) as shop:
-        console.print(f"\nRestarting the database under {title}:")
+def _restart(api: Api, with_berth: bool, console: Console) -> None:
+    with Shop(api, PEER, PEER) as shop:
+        if with_berth:
+            console.print(f"\n$ kubectl label namespace {NAMESPACE} {OPT_IN}=true")
+            shop.opt_in()
+        console.print(f"\nRestarting the database {'with' if with_berth else 'without'} Berth:")
         stranded = shop.restart()
         table = Table("POD", "NODE", "STATUS", "RESTARTED", box=None, pad_edge=False)
         for replica in shop.pods("db"):
@@ -123,9 +144,9 @@ def _restart_under(api: Api, scheduler: str, title: str, console: Console) -> No
             console.print("Every replica is back beside its disk, and the web pods still wait.")
 
 
-def _workload(kind: str, name: str, replicas: int, scheduler: str) -> Manifest:
+def _workload(kind: str, name: str, replicas: int, scheduler: str, grace: int) -> Manifest:
     labels = {"app": name}
-    spec = pod(name, cpu=2, schedulerName=scheduler, terminationGracePeriodSeconds=30)["spec"]
+    spec = pod(name, cpu=2, schedulerName=scheduler, terminationGracePeriodSeconds=grace)["spec"]
     template = {"metadata": {"labels": labels, "annotations": {_REVISION: "0"}}, "spec": spec}
     return {
         "apiVersion": "apps/v1",

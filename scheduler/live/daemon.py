@@ -27,6 +27,7 @@ from scheduler.live.groups import PodGroups
 from scheduler.live.informer import Informer
 from scheduler.live.loop import Loop
 from scheduler.live.metrics import Metrics
+from scheduler.live.placeholders import PlaceholderWriter
 from scheduler.model import Kind, Node, PodGroup
 from scheduler.model.kinds import collection_path, may_be_missing, other_paths
 from scheduler.runtime.lease import Lease, LeaseSettings
@@ -65,6 +66,7 @@ class Daemon:
         self._binder.delegate = self._extenders.bind if extenders else None
         self._events = Events(dispatcher)
         self._statuses = Statuses(engine, dispatcher)
+        self._placeholders = PlaceholderWriter(loop, dispatcher, metrics)
         reader = connection.client(2 * len(settings.kinds))
         informers = {kind: Informer(kind, loop, metrics.unreadable) for kind in settings.kinds}
         self._groups = PodGroups(reader, informers.pop(PodGroup), loop, dispatcher)
@@ -85,10 +87,12 @@ class Daemon:
             for kind, sink in sinks.items()
         ]
         self._sources: list[Watcher | PodGroups] = [*self._watchers, self._groups]
+        self._is_leading = asyncio.Event()
 
     async def run(self, address: str, port: int) -> int:
         services = [watcher.run() for watcher in self._watchers]
         services += [self._groups.sweep(), self._follow_groups(), self._keep_time()]
+        services.append(self._keep_placeholders())
         try:
             return await run_daemon(
                 services=services,
@@ -123,6 +127,10 @@ class Daemon:
         await self._sync()  # so that a missing permission is told once, and in Berth's words
         await self._groups.follow()
 
+    async def _keep_placeholders(self) -> None:
+        await self._is_leading.wait()
+        await self._placeholders.run()
+
     async def _keep_time(self) -> None:
         """A standby has timers too, or what its indexes remember would never end."""
         await self._sync()
@@ -135,7 +143,9 @@ class Daemon:
         if self._lease:
             await asyncio.gather(*(source.catch_up() for source in self._sources))
         engine = self._loop.engine()
+        self._placeholders.start()
         engine.start()
+        self._is_leading.set()
         gc.freeze()  # the collector need not walk the caches again and again
         self._metrics.leader.set(1)
         names, nodes = ", ".join(engine.profiles), engine.cluster.nodes.count
@@ -179,6 +189,8 @@ class Daemon:
                 start(make_request(instruction, dispatcher, loop))
             case do.Evict():
                 start(evict(instruction, dispatcher, loop))
+            case do.SyncPlaceholder():
+                self._placeholders.sync(instruction)
             case do.CheckNodeGone():
                 start(check_node(instruction, dispatcher, loop))
             case do.CallExtenders():

@@ -103,6 +103,13 @@ class Metrics(Observer):
         self.leader = Gauge(
             "berth_leader", "1 while this replica schedules.", registry=self.registry
         )
+        self.placeholder_errors = counter(
+            "berth_placeholder_errors_total", "Writes of placeholders that were refused."
+        )
+        about = "1 while the namespace for placeholders, or the right to write them, is missing."
+        self.placeholders_unavailable = Gauge(
+            "berth_placeholders_unavailable", about, registry=self.registry
+        )
         self._child = cache(_labelled)  # labels() is slow for a call on every pod
 
     def follow(self, engine: Engine) -> None:
@@ -195,6 +202,11 @@ class _Pending(Collector):
         about = "For how long the oldest reservation has waited for its volumes."
         wait = now - (self._engine.oldest_wait or now)
         yield GaugeMetricFamily("berth_oldest_volume_wait_age_seconds", about, wait)
+        about, state = "Holds that are to be shown to kube-scheduler.", self._engine.placeholders
+        placeholders = GaugeMetricFamily("berth_placeholders", about, labels=["state"])
+        placeholders.add_metric(["shown"], len(state.wanted))
+        placeholders.add_metric(["over_limit"], sum(map(len, state.over_limit.values())))
+        yield placeholders
 
 
 class _Plugins(Collector):

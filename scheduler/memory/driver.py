@@ -34,6 +34,7 @@ class Driver:
         settings: Settings,
         controllers: Iterable[Controller] = (),
         shows: Callable[[Object], bool] = lambda _: True,
+        takes_over: bool = False,
     ) -> None:
         self.server, self.controllers = server, list(controllers)
         self.engine = Engine(settings, Random(0))
@@ -48,7 +49,8 @@ class Driver:
         for kind in settings.kinds:
             for item in filter(shows, server.all(kind)):
                 self.engine.put(item)
-        self.engine.start()
+        self.engine.placeholders.switch(is_on=takes_over)
+        self.engine.start(takes_over)
         self.kinds, self._shows = set(settings.kinds), shows
         server.observers.append(self._observe)
 
@@ -112,6 +114,8 @@ class Driver:
                 self.on_event(instruction)
             case do.Evict():
                 self._evict(instruction)
+            case do.SyncPlaceholder(name):
+                self._sync_placeholder(name)
             case do.CheckNodeGone(name):
                 engine.node_checked(name, gone=not server.has(Node, name))
             case do.DeleteStranded(stranded):
@@ -172,6 +176,18 @@ class Driver:
             status["conditions"] = [condition | {"message": wanted.message}]
         with suppress(Refused):  # the engine asks again when it sees the later version
             self.server.write(show.pod, {"status": status}, show.pod.version, strategic=True)
+
+    def _sync_placeholder(self, name: str) -> None:
+        placeholders, server = self.engine.placeholders, self.server
+        key, wanted = f"{placeholders.namespace}/{name}", placeholders.wanted.get(name)
+        pod = server.get(Pod, key)
+        if wanted and not (pod and pod.nominated_node == wanted.node_name):
+            manifest = wanted.manifest() | {"status": {"nominatedNodeName": wanted.node_name}}
+            manifest["metadata"]["namespace"] = placeholders.namespace
+            server.put(manifest)
+        elif pod and not wanted:
+            server.delete(Pod, key)
+        placeholders.written(name)
 
     def _evict(self, instruction: do.Evict) -> None:
         engine, victim = self.engine, self.server.current(instruction.victim)

@@ -100,6 +100,7 @@ class Pod(Object, frozen=True):
     created: float
     started: float
     terminating: bool
+    grace_period: int  # seconds
     generation: int
     has_conditions: bool
     unready: bool  # it has a Ready condition, which is not true
@@ -181,6 +182,7 @@ class _ResourceClaim(Wire):
 class _Spec(WireShape):
     resource_claims: list[_ResourceClaim] | None = None
     node_name: str = ""
+    termination_grace_period_seconds: int | None = None
     volumes: list[_Volume] | None = None
 
 
@@ -264,7 +266,7 @@ def _decode(raw: bytes | Raw) -> Pod:
         shape = resized(shape, spec, status, infeasible)
     group = shape.pod_group or labels.get(GROUP_LABEL)
     group_kind = NATIVE_GROUP if shape.pod_group else ""
-    owner = meta.controller()
+    owner, grace_period = meta.controller(), spec.termination_grace_period_seconds
     return Pod(
         *meta.identity(),
         labels,
@@ -289,6 +291,7 @@ def _decode(raw: bytes | Raw) -> Pod:
         instant(meta.creation_timestamp),
         instant(status.start_time),
         meta.deletion_timestamp is not None,
+        30 if grace_period is None else grace_period,
         meta.generation,
         bool(status.conditions),
         unready,

@@ -40,6 +40,7 @@ class Shape:
 
     scheduler: str
     priority: int
+    priority_class: str
     may_preempt: bool
     always_restarts: bool
     requests: Mapping[str, int]
@@ -73,6 +74,7 @@ class _Port(Wire):
 class WireShape(Wire):
     scheduler_name: str = ""
     priority: int | None = None
+    priority_class_name: str | None = None
     preemption_policy: str | None = None
     restart_policy: str | None = None
     containers: list[WireContainer] | None = None
@@ -139,6 +141,7 @@ def _parse(wire: WireShape, namespace: str, volume_images: list[str], size: int)
     return Shape(
         scheduler=intern(wire.scheduler_name or "default-scheduler"),
         priority=wire.priority or 0,
+        priority_class=intern(wire.priority_class_name or ""),
         may_preempt=wire.preemption_policy in (None, "PreemptLowerPriority"),
         always_restarts=wire.restart_policy in (None, "Always"),
         requests=requests,

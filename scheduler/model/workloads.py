@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Selector, WireSelector, label_selector
-from scheduler.model.wire import Metadata, Object, Wire, intern, metadata_of, text_map, under
+from scheduler.model.wire import NULL, Metadata, Object, Wire, intern, metadata_of, text_map, under
 
 T = TypeVar("T")
 
@@ -73,6 +73,37 @@ class StatefulSet(PodSet, frozen=True):
     api_version = "apps/v1"
     kind = "StatefulSet"
     plural = "statefulsets"
+    template: bytes = b"null"  # as JSON
+    claim_templates: tuple[str, ...] = ()  # their names
+    is_ordered: bool = True
+    min_ready: int = 0  # seconds
+
+    @classmethod
+    def decode(cls, raw: bytes | Raw) -> Self:
+        spec = _stateful.decode(raw).spec or _StatefulSpec()
+        return msgspec.structs.replace(
+            super().decode(raw),
+            template=bytes(spec.template),
+            claim_templates=tuple(c.metadata.name for c in spec.volume_claim_templates or ()),
+            is_ordered=spec.pod_management_policy != "Parallel",
+            min_ready=spec.min_ready_seconds or 0,
+        )
+
+
+class PriorityClass(Object, frozen=True):
+    api_version = "scheduling.k8s.io/v1"
+    kind = "PriorityClass"
+    plural = "priorityclasses"
+    namespaced = False
+    optional = True
+    fields = ("globalDefault", "preemptionPolicy", "value")
+    value: int
+    is_default: bool
+
+    @classmethod
+    def decode(cls, raw: bytes | Raw) -> Self:
+        wire = msgspec.json.decode(raw, type=_PriorityClass)
+        return cls(*wire.metadata.identity(), wire.value, bool(wire.global_default))
 
 
 class Budget(Object, frozen=True):
@@ -131,6 +162,31 @@ class _Set(Wire, Generic[T]):
         return self.spec.selector if self.spec else None
 
 
+class _Name(Wire):
+    name: str = ""
+
+
+class _ClaimTemplate(Wire):
+    metadata: _Name = msgspec.field(default_factory=_Name)
+
+
+class _StatefulSpec(Wire):
+    template: Raw = NULL
+    volume_claim_templates: list[_ClaimTemplate] | None = None
+    pod_management_policy: str | None = None
+    min_ready_seconds: int | None = None
+
+
+class _StatefulSet(Wire):
+    spec: _StatefulSpec | None = None
+
+
+class _PriorityClass(Wire):
+    metadata: Metadata
+    value: int = 0
+    global_default: bool | None = None
+
+
 class _BudgetStatus(Wire):
     disruptions_allowed: int = 0
     current_healthy: int = 0
@@ -142,5 +198,6 @@ class _Budget(_Set[WireSelector]):
     status: _BudgetStatus | None = None
 
 
+_stateful = msgspec.json.Decoder(_StatefulSet)
 _by_labels = msgspec.json.Decoder(_Set[dict[str, str]])
 _by_selector = msgspec.json.Decoder(_Set[WireSelector])

@@ -19,7 +19,7 @@ from scheduler.plugins.drivers.near_replicas import NearReplicas
 from scheduler.plugins.drivers.needs_driver import NeedsDriver
 from scheduler.plugins.gates import SchedulingGates, SupportedConstraints
 from scheduler.plugins.images import ImageLocality
-from scheduler.plugins.keep_place import KeepPlace
+from scheduler.plugins.keep_place.plugin import KeepPlace
 from scheduler.plugins.make_way.movable import Movable
 from scheduler.plugins.make_way.plugin import MakeWay
 from scheduler.plugins.node_affinity import NodeAffinity

@@ -1,12 +1,14 @@
 """Plays the part of every node's kubelet, without running any container."""
 
 import json
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 
 from scheduler.model import Node, Pod, decode
-from scheduler.sandbox.api import Api, Manifest
+from scheduler.sandbox.api import Api, ApiError, Manifest
 from scheduler.sandbox.stand_in import StandIn
 from scheduler.timestamps import timestamp
 
@@ -18,11 +20,14 @@ class Kubelet(StandIn):
     """Within a `with`, a pod that is bound to a node becomes Running and Ready.
 
     If the node's allocatable has no room for it, it fails instead, as with `OutOfcpu`. A pod that
-    is deleted is marked Succeeded and then removed. Volumes, ports and probes are not looked at.
+    is deleted is marked Succeeded after `stop_takes` seconds, and then removed. Volumes, ports and
+    probes are not looked at.
     """
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, stop_takes: float = 0) -> None:
         super().__init__(api, "Pod")
+        self._stop_takes = stop_takes
+        self._told_to_stop: set[str] = set()  # UIDs
         self._running: dict[str, dict[str, Mapping[str, int]]] = defaultdict(dict)  # node, pod UID
 
     def _listed(self, items: list[Manifest]) -> None:
@@ -33,6 +38,7 @@ class Kubelet(StandIn):
 
     def _deleted(self, item: Manifest) -> None:
         self._beside(item).pop(item["metadata"]["uid"], None)
+        self._told_to_stop.discard(item["metadata"]["uid"])
 
     def _consider(self, item: Manifest) -> None:
         metadata, phase = item["metadata"], item["status"].get("phase")
@@ -67,12 +73,25 @@ class Kubelet(StandIn):
         metadata = pod["metadata"]
         self._node_of(pod)
         if pod["status"].get("phase") not in _ENDED:
+            if self._stop_takes:
+                if metadata["uid"] not in self._told_to_stop:
+                    self._told_to_stop.add(metadata["uid"])
+                    threading.Timer(self._stop_takes, self._finish, [metadata]).start()
+                return
             self._show(pod, phase="Succeeded")
             self._deleted(pod)
         if metadata.get("deletionGracePeriodSeconds"):  # or else only a finalizer keeps it
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
             path = self._api.path("Pod", metadata["name"], metadata["namespace"])
             self._api.request("DELETE", path, options)
+
+    def _finish(self, metadata: Manifest) -> None:
+        """From another thread. The watch then brings the pod back to `_stop`."""
+        ready = {"type": "Ready", "status": "False"}
+        status = {"phase": "Succeeded", "conditions": [ready]}
+        change = {"metadata": {"uid": metadata["uid"]}, "status": status}
+        with suppress(ApiError, OSError):  # it is gone, or the control plane is
+            self._api.patch("Pod", metadata["name"], change, metadata["namespace"], "status")
 
     def _show(self, pod: Manifest, **status: str) -> None:
         metadata, now = pod["metadata"], timestamp(time.time())

@@ -114,7 +114,11 @@ class ControlPlane(ProcessGroup):
         self.start_api_server()
 
     def start_kube_scheduler(
-        self, name: str = "default-scheduler", kubeconfig: Path | None = None, **profile: object
+        self,
+        name: str = "default-scheduler",
+        kubeconfig: Path | None = None,
+        longest_backoff: int = 10,
+        **profile: object,
     ) -> Process:
         """The real kube-scheduler, unthrottled. `profile` adds fields to its one profile."""
         config = self._write_json(
@@ -122,6 +126,7 @@ class ControlPlane(ProcessGroup):
                 "apiVersion": "kubescheduler.config.k8s.io/v1",
                 "kind": "KubeSchedulerConfiguration",
                 "leaderElection": {"leaderElect": False},
+                "podMaxBackoffSeconds": longest_backoff,
                 "clientConnection": {
                     "kubeconfig": str(kubeconfig or self.kubeconfig),
                     "qps": _UNTHROTTLED,

@@ -11,6 +11,7 @@ from scheduler.containers.arrays import Mask
 from scheduler.model import Kind, Namespace, NativePodGroup, Node, Object, Pod, PodGroup
 from scheduler.model.affinity import PodQuery
 from scheduler.model.kinds import AnyObject
+from scheduler.model.placeholder import Placeholder
 from scheduler.state import events
 from scheduler.state.faults import CheckedObjects, Faults
 from scheduler.state.guard import Guard
@@ -87,8 +88,16 @@ class Cluster:
 
     def holds_for(self, pod: Pod) -> list[Hold]:
         """Those that keep room for this very pod."""
-        keys = self._subscribers.keys_of_holds_for(pod) if self.holds else ()
+        keys = [pod.uid, *self._subscribers.keys_of_holds("own_holds", pod)] if self.holds else ()
         return [hold for key in keys if (hold := self.holds.get(key))]
+
+    def lesser_holds(self, *pods: Pod) -> list[Hold]:
+        """Those that give way to these pods, if they fit nowhere else."""
+        if not self.holds:
+            return []
+        keys = {k: None for p in pods for k in self._subscribers.keys_of_holds("yielding_holds", p)}
+        yielding = [hold for key in keys if (hold := self.holds.get(key))]
+        return yielding + self.holds.below(min(pod.priority for pod in pods))
 
     def has_attempt(self, pod: Pod) -> bool:
         """From its `pre_filter` until its `forget`."""
@@ -96,7 +105,7 @@ class Cluster:
 
     def as_seen_by(self, pod: Pod) -> AbstractContextManager[None]:
         """Hides the holds that do not count against this pod."""
-        return self.holds.hidden(self.holds_for(pod) + self.holds.below(pod.priority))
+        return self.holds.hidden(self.holds_for(pod) + self.lesser_holds(pod))
 
     def selects(self, query: PodQuery, namespace: str, labels: Mapping[str, str]) -> bool:
         """Whether an affinity term's selectors match a pod of this namespace with these labels."""
@@ -124,6 +133,19 @@ class Cluster:
         if not isinstance(event, events.Event):
             raise TypeError(f"only an Event can be emitted, not {event!r}")
         self.events.append(event)
+
+    def activate(self, pod: Pod) -> None:
+        """Has a waiting pod tried again at once, whatever it listens to."""
+        self.events.append(events.Activation(pod))
+
+    def invite(self, pod: Pod, node_name: str, otherwise: Callable[[], object]) -> None:
+        """Binds another scheduler's pod to a node where a hold is for it, if every filter passes.
+
+        Berth preempts nobody for it, and writes nothing if it does not fit. It calls `otherwise`.
+        """
+        self.events.append(
+            events.Invitation(pod, node_name, partial(self.guard.notify, [otherwise]))
+        )
 
     def call_at(self, key: Hashable, when: float, action: Callable[[], object]) -> None:
         """Replaces any timer with this key. None runs before every cache has synced."""
@@ -186,6 +208,12 @@ class Cluster:
     def begin_eviction(self, victim: Pod, rule: str | None) -> None:
         self.mark_evicted(victim.uid, True)
         self._subscribers.evicting(victim, rule)
+
+    def start(self, placeholders: Iterable[Placeholder], takes_over: bool) -> None:
+        for placeholder in placeholders:
+            self._subscribers.tell("placeholder_found", placeholder)
+        if takes_over:
+            self._subscribers.tell("started")
 
     def require(self, needing: type[Subscriber]) -> None:
         """Makes room for the kinds that it watches, and builds its indexes."""

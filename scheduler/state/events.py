@@ -1,6 +1,6 @@
 """Changes that may let a waiting pod run."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -127,3 +127,19 @@ class ObjectChanged(NamedEvent):
     def subjects(self) -> Iterable[Hashable]:
         kind: Any = type(self.new or self.old)
         return kind, (kind, self.name)
+
+
+@dataclass(slots=True)
+class Activation(Event):
+    """From `Cluster.activate`. It is for the queue, and no pod hears it."""
+
+    pod: Pod
+
+
+@dataclass(slots=True)
+class Invitation(Event):
+    """From `Cluster.invite`. It is for the queue, and no pod hears it."""
+
+    pod: Pod
+    node_name: str
+    otherwise: Callable[[], object]

@@ -28,6 +28,9 @@ class Hold:
     until: float | None = None
     rule: str | None = None  # named in the message of a pod that only the hold keeps out
     assumed: tuple[Object, ...] = ()  # what `reserve` would assume for the pod; indexes hold it
+    is_shown: bool | None = None  # to kube-scheduler; by default, if the pod is Berth's own
+    priority_class: str | None = None  # of its placeholder; by default the pod's
+    note: str = ""  # for the next leader, which finds it on the placeholder
 
     def __post_init__(self) -> None:
         """A mistake must show in the hook that made it, and not half way through a change."""
@@ -54,6 +57,12 @@ class Holds:
         self._by_priority: MultiMap[int, Hashable] = MultiMap()
         self._by_node: MultiMap[str, Hashable] = MultiMap()
         self._unannounced: dict[Hashable, list[Event]] = {}  # should a hidden hold end
+        # These take no room here, and are only shown to kube-scheduler.
+        self.announced: dict[Hashable, Hold] = {}
+        self.if_needed: set[Hashable] = set()  # of those, the keys that stand in advance
+        self.announcements = 0  # counts their changes
+        self.taken_over: dict[Hashable, Hold] = {}  # by a reservation, which has the room now
+        self.changed: dict[Hashable, None] | None = None  # the keys, while somebody follows them
 
     def __len__(self) -> int:
         return len(self._infos)
@@ -85,11 +94,35 @@ class Holds:
         if old and old.keeps_the_same_as(hold):
             del cluster.events[heard:]
 
+    def announce(self, hold: Hold, if_needed: bool = False) -> None:
+        """Shows kube-scheduler a hold that is about to begin, until `add` or `release`.
+
+        With `if_needed`, only while one of its waiting pods would take the room.
+        """
+        self._announce(hold.key, hold, if_needed)
+
+    def is_hidden(self, key: Hashable) -> bool:
+        return key in self._infos and not self._is_in_force(self._infos[key])
+
+    def is_shown(self, hold: Hold) -> bool:
+        """By default not for another scheduler's pod, which it would keep from that very room."""
+        is_ours = hold.pod.shape.scheduler in self._cluster.scheduler_names
+        return is_ours if hold.is_shown is None else hold.is_shown
+
+    def known_keys(self) -> list[Hashable]:
+        return [*self._infos, *self.announced, *self.taken_over]
+
+    def touch(self, key: Hashable) -> None:
+        if self.changed is not None:
+            self.changed[key] = None
+
     def release(self, key: Hashable) -> Hold | None:
+        if key in self.announced:
+            self._announce(key, None, False)
         info = self._infos.get(key)
         if info is None or info.hold is None:
             return None
-        if self._is_shown(info):
+        if self._is_in_force(info):
             self._cluster.remove_pod(info.pod.uid)
         else:
             self._cluster.events += self._unannounced.get(key, ())
@@ -101,7 +134,7 @@ class Holds:
         """Within, these holds take no room. Those that are not released are back afterwards."""
         cluster, hidden, outer = self._cluster, {}, {}
         for hold in holds:
-            if (info := self._infos.get(hold.key)) and self._is_shown(info):
+            if (info := self._infos.get(hold.key)) and self._is_in_force(info):
                 hidden[hold.key] = info
                 if hold.key in self._unannounced:  # hidden before, and shown by `show_all`
                     outer[hold.key] = self._unannounced[hold.key]
@@ -125,15 +158,25 @@ class Holds:
             if (info := self._infos.get(key)) and info.pod.uid not in self._cluster.pods:
                 self._cluster.add_pod(info)
 
+    def _announce(self, key: Hashable, hold: Hold | None, if_needed: bool) -> None:
+        before = self.announced.pop(key, None), key in self.if_needed
+        if hold:
+            self.announced[key] = hold
+        (self.if_needed.add if if_needed else self.if_needed.discard)(key)
+        self.announcements += 1
+        self.touch(key)
+        self._cluster.on_undo(lambda: self._announce(key, *before))
+
     def _holds(self, keys: Iterable[Hashable]) -> list[Hold]:
         infos = sorted(map(self._infos.__getitem__, keys), key=attrgetter("serial"))
         return [info.hold for info in infos if info.hold]
 
-    def _is_shown(self, info: PodInfo) -> bool:
+    def _is_in_force(self, info: PodInfo) -> bool:
         return self._cluster.pods.get(info.pod.uid) is info
 
     def _register(self, hold: Hold, info: PodInfo) -> None:
         self._infos[hold.key] = info
+        self.touch(hold.key)
         self._by_priority.add(hold.priority, hold.key)
         self._by_node.add(hold.node_name, hold.key)
         if hold.until is not None:
@@ -142,6 +185,7 @@ class Holds:
 
     def _unregister(self, hold: Hold) -> None:
         info = self._infos.pop(hold.key)
+        self.touch(hold.key)
         self._by_priority.discard(hold.priority, hold.key)
         self._by_node.discard(hold.node_name, hold.key)
         self._cluster.timers.cancel((Hold, hold.key))

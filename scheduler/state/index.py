@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from scheduler.errors import UserError
 from scheduler.model import Kind, Object, Pod
+from scheduler.model.placeholder import Placeholder
 
 if TYPE_CHECKING:
     from scheduler.state.cluster import Cluster
@@ -57,6 +58,16 @@ class Subscriber:
     def own_holds(self, pod: Pod) -> Iterable[Hashable]:
         """The keys of the holds that are meant for this pod, and so never count against it."""
         return ()
+
+    def yielding_holds(self, pod: Pod) -> Iterable[Hashable]:
+        """The keys of further holds that give way to this pod if it fits nowhere else."""
+        return ()
+
+    def placeholder_found(self, placeholder: Placeholder) -> None:
+        """Before `started`: an earlier leader has left it. It goes unless a hold wants it again."""
+
+    def started(self) -> None:
+        """Berth now leads, every cache has synced, and nothing has been decided yet."""
 
 
 class Index(Subscriber):

@@ -17,13 +17,14 @@ if TYPE_CHECKING:
     from scheduler.state.holds import Hold
 
 Hooks = list[Callable[..., Any]]
+_OTHER_HOOKS = ("own_holds", "yielding_holds", "placeholder_found", "started")
 Errors = dict[Subscriber, PluginError]
 
 
 class Subscribers:
     def __init__(self, guard: Guard, faults: Faults) -> None:
         self._guard, self._faults = guard, faults
-        self._hooks: dict[str, Hooks] = {name: [] for name in (*CHANGE_HOOKS, "own_holds")}
+        self._hooks: dict[str, Hooks] = {name: [] for name in (*CHANGE_HOOKS, *_OTHER_HOOKS)}
         self._by_kind: dict[tuple[str, Kind], Hooks] = defaultdict(list)
 
     def add(self, subscriber: Subscriber) -> None:
@@ -69,12 +70,16 @@ class Subscribers:
             errors = {each: error for each, error in errors.items() if each not in before}
             self._faults.record(subject, errors | (self._guard.notify(again, None, new) or {}))
 
-    def keys_of_holds_for(self, pod: Pod) -> list[Hashable]:
-        keys: list[Hashable] = [pod.uid]
-        for hook in self._hooks["own_holds"]:
-            owner = getattr(hook, "__self__", hook)
-            keys += self._guard.call_or({}, owner, "own_holds", _keys, hook, pod)
+    def keys_of_holds(self, name: str, pod: Pod) -> list[Hashable]:
+        keys: list[Hashable] = []
+        for hook in self._hooks[name]:
+            keys += self._guard.call_or({}, getattr(hook, "__self__", hook), name, _keys, hook, pod)
         return keys
+
+    def tell(self, name: str, *args: object) -> None:
+        """For a hook that may try pods, so that an error leaves nothing half done."""
+        for hook in self._hooks[name]:
+            self._guard.call_or(None, getattr(hook, "__self__", hook), name, hook, *args)
 
     def _failed(self, subject: Hashable, errors: Errors) -> None:
         self._faults.record(subject, self._faults.failures.get(subject, {}) | errors)
@@ -86,5 +91,5 @@ class Subscribers:
             self._failed(None, lasting)
 
 
-def _keys(own_holds: Callable[[Pod], Any], pod: Pod) -> dict[Hashable, None]:
-    return dict.fromkeys(own_holds(pod))
+def _keys(hook: Callable[[Pod], Any], pod: Pod) -> dict[Hashable, None]:
+    return dict.fromkeys(hook(pod))

@@ -37,5 +37,13 @@ class WorkBudget:
     def open(self, nodes: int, pods: int = 1) -> None:
         self.limit = self.spent + STEPS_PER_ATTEMPT + STEPS_PER_NODE * nodes + STEPS_PER_POD * pods
 
+    @property
+    def is_open(self) -> bool:
+        return self.limit < inf
+
+    def allow(self, steps: int) -> None:
+        """For a question that is no attempt."""
+        self.limit = self.spent + steps
+
     def close(self) -> None:
         self.limit = inf

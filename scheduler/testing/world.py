@@ -1,6 +1,7 @@
 """The engine, driven by manifests in memory."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -9,10 +10,11 @@ from scheduler.core.instructions import RecordEvent
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import PluginSpec, ProfileSpec
 from scheduler.memory.devices import ClaimController
-from scheduler.memory.driver import Driver
+from scheduler.memory.driver import Controller, Driver
 from scheduler.memory.server import ApiServer, Manifest, Refused
 from scheduler.memory.volumes import VolumeController
-from scheduler.model import Kind
+from scheduler.model import Kind, Pod
+from scheduler.model.placeholder import Placeholder, is_placeholder
 from scheduler.model.storage import Claim, Volume
 from scheduler.plugins import DEFAULT_PLUGINS, builtin_kinds, settings_for
 from scheduler.plugins.devices.model.claims import ResourceClaimTemplate
@@ -32,15 +34,16 @@ class World:
         *plugins: PluginGiven,
         disabled_rules: Iterable[str] = (),
         enabled_rules: Iterable[str] = (),
+        placeholders: bool = False,
     ) -> None:
         specs = {plugin: PluginSpec(plugin) for plugin in DEFAULT_PLUGINS}
         for given in plugins:
             plugin, args = given if isinstance(given, tuple) else (given, {})
             specs[plugin] = PluginSpec(plugin, msgspec.convert(args, plugin.Args))
         profile = ProfileSpec("berth", tuple(specs.values()))
-        self._settings = settings_for(
-            profile, disabled_rules=disabled_rules, enabled_rules=enabled_rules
-        )
+        settings = settings_for(profile, disabled_rules=disabled_rules, enabled_rules=enabled_rules)
+        namespace = "berth-placeholders" if placeholders else ""
+        self._settings = replace(settings, placeholder_namespace=namespace)
         # A test may switch a rule off and still add the objects that it would have read.
         kinds = dict.fromkeys([*self._settings.kinds, *builtin_kinds().values()])
         self._server = ApiServer([ResourceClaimTemplate, *kinds], _START)
@@ -109,6 +112,11 @@ class World:
         about = (e for e in self._events if name in (e.regarding.name, e.regarding.key))
         return [f"{event.reason}: {event.note}" for event in about]
 
+    def placeholders(self) -> dict[str, str]:
+        """The node of each pod that has a placeholder, by `namespace/name`."""
+        found = map(Placeholder.read, filter(is_placeholder, self._server.all(Pod)))
+        return {each.pod_key: each.node_name for each in found}
+
     def _pod(self, name: str) -> Manifest:
         pod = self.get("Pod", name)
         if pod is None:
@@ -123,6 +131,7 @@ class World:
             raise ValueError(str(error)) from None
 
     def _start(self) -> None:
-        self._driver = Driver(self._server, self._settings, [self._volumes, self._claims])
+        controllers: list[Controller] = [self._volumes, self._claims]
+        self._driver = Driver(self._server, self._settings, controllers, takes_over=True)
         self._driver.on_event = self._events.append
         self._driver.settle()

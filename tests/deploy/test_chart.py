@@ -162,10 +162,20 @@ def test_the_network_policy_narrows_only_what_it_is_told_to():
     assert (narrow["ingress"][0]["from"], narrow["egress"]) == (peers, rules)
 
 
-def test_an_upgrade_that_reuses_older_values_renders_the_same():
-    newer = """
-        namespaceOptIn commonLabels serviceAccount podSecurityContext securityContext extraEnv
-        extraVolumes extraVolumeMounts networkPolicy flowSchema
-    """.split()  # noqa: SIM905
-    older = {"plugins": {"rules": None}, "federation": {**ON, "serviceAccount": None}}
-    assert render(**dict.fromkeys(newer), **older, cliRole=ON) == render(federation=ON, cliRole=ON)
+def test_one_value_switches_placeholders_off():
+    def of(objects):
+        (container,) = objects["Deployment/berth"]["spec"]["template"]["spec"]["containers"]
+        flags = [arg for arg in container["args"] if "placeholder" in arg]
+        return flags, sorted(name for name in objects if "placeholders" in name)
+
+    names = [
+        "Namespace/disks-placeholders",
+        "Role/berth-placeholders",
+        "RoleBinding/berth-placeholders",
+    ]
+    assert of(render(schedulerName="disks")) == (
+        ["--placeholder-namespace=disks-placeholders"],
+        names,
+    )
+    for values in ({"placeholders": {"enabled": False}}, {"schedulerName": "default-scheduler"}):
+        assert of(render(**values)) == (["--placeholder-namespace="], [])

@@ -27,7 +27,7 @@ from tests.support.asking import ask
 from tests.support.chart import DEPLOY_FILE, NAMESPACE, dashboard_queries, helm, render, tool
 from tests.support.daemon import Daemon
 from tests.support.devices import has_devices
-from tests.support.workloads import controller, disk, replica
+from tests.support.workloads import controller, disk, owned, replica
 
 # The chart's user is in no /etc/passwd, and the image sets $HOME but no $USER.
 AS_A_NAMELESS_USER = """
@@ -134,6 +134,11 @@ def test_every_kind_of_work_is_done_with_the_charts_own_rights(api, proxy, provi
     wait_for(lambda: {"Evicted", "MadeRoom"} <= {e["reason"] for e in api.items("Event")})
     assert daemon.metric("berth_rule_evictions_total", rule="make-way") == 1
 
+    made = [r.status for r in proxy.seen("POST", "/berth-placeholders/pods$")]
+    assert made.count(201) >= 2  # for the preemptor, and for the pod that was made way for
+    # No controller runs here, so the room for the neighbour's replacement is still held.
+    wait_for(lambda: len(api.items("Pod", "berth-placeholders")) == 1, "the others to go")
+
     rules = yaml.safe_dump(render(alerts={"enabled": True})["PrometheusRule/berth"])
     named = set(re.findall(r"\b(?:berth|scheduler)_\w+", " ".join([rules, *dashboard_queries()])))
     suffixes = {"counter": "_total", "histogram": "_bucket"}
@@ -142,6 +147,26 @@ def test_every_kind_of_work_is_done_with_the_charts_own_rights(api, proxy, provi
     wait_for(lambda: proxy.seen("WATCH", "/podgroups$"), "kopf's watch")
     assert daemon.terminate() == 0
     assert not api.get("Lease", "berth", NAMESPACE)["spec"].get("holderIdentity")
+    assert [(r.method, r.path) for r in proxy.requests if r.status == 403] == []
+
+
+def test_a_place_is_kept_beside_kube_scheduler_with_the_charts_own_rights(
+    api, proxy, install, kube_scheduler
+):
+    install(proxy.url)()
+    kube_scheduler()
+    peer = {"schedulerName": "default-scheduler", "terminationGracePeriodSeconds": 30}
+    database = owned(pod("team/db", cpu=3, claims=["data"], **peer), "Cluster", "db", "example/v1")
+    api.create(manifest("Namespace", "team", labels={"berth.scheduler/keep-place": "true"}))
+    api.create(node("n"), *disk("team/data", node="n"), database)
+    wait_for(lambda: api.node_of("db", "team"), timeout=60)
+    api.create(pod("web", cpu=2, **peer))
+    api.delete("Pod", "db", "team", grace=30)
+    wait_for(lambda: [r for r in proxy.seen("PATCH", "/pods/held-.*/status$") if r.status == 200])
+    api.delete("Pod", "db", "team")
+    assert stays(lambda: not api.node_of("web"), 3)
+    api.create(database)
+    assert wait_for(lambda: api.node_of("db", "team")) == "n"
     assert [(r.method, r.path) for r in proxy.requests if r.status == 403] == []
 
 
@@ -195,7 +220,7 @@ def test_the_chart_grants_native_pod_groups_and_older_rights_will_do(api, instal
     rules = api.get("ClusterRole", "berth")["rules"]
     for rule in rules:
         rule["apiGroups"] = [name for name in rule["apiGroups"] if name != "scheduling.k8s.io"]
-    api.patch("ClusterRole", "berth", {"rules": rules})
+    api.patch("ClusterRole", "berth", {"rules": [rule for rule in rules if rule["apiGroups"]]})
     api.create(node("n"), pod("p"))
     upgraded = start()
     assert wait_for(lambda: api.node_of("p")) == "n"

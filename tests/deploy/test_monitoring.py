@@ -17,6 +17,8 @@ from tests.support.chart import NAMESPACE, dashboard_queries, helm
 RISING = object()
 HEALTHY = {
     "berth_leader": 1,
+    "berth_placeholders_unavailable": 0,
+    "berth_plugin_errors_total": 2,
     "berth_bind_failures_total": 3,
     "berth_oldest_pending_pod_age_seconds": 60,
     "berth_oldest_volume_wait_age_seconds": 60,
@@ -27,6 +29,10 @@ RELEASES = {
     "berth-leaderless": (HEALTHY | {"berth_leader": 0}, {"BerthHasNoLeader"}),
     "berth-gone": ({}, {"BerthHasNoLeader"}),
     "berth-failing": (HEALTHY | {"berth_bind_failures_total": RISING}, {"BerthBindsFailing"}),
+    "berth-blind": (HEALTHY | {"berth_forbidden_kinds": 1}, {"BerthCannotReadAKind"}),
+    "berth-broken": (HEALTHY | {"berth_failed_indexes": 1}, {"BerthPluginFailing"}),
+    "berth-buggy": (HEALTHY | {"berth_plugin_errors_total": RISING}, {"BerthPluginFailing"}),
+    "berth-unseen": (HEALTHY | {"berth_placeholders_unavailable": 1}, {"BerthPlaceholdersMissing"}),
     "berth-full": (
         HEALTHY | {"berth_oldest_pending_pod_age_seconds": 901},
         {"BerthPodPendingTooLong"},

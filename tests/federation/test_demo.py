@@ -1,9 +1,12 @@
 import re
 import subprocess
 
+import pytest
+
 from scheduler.sandbox import BERTH
 
 
+@pytest.mark.cluster
 def test_the_demo_carries_a_deployment_to_a_member_and_undoes_its_drift():
     done = subprocess.run([*BERTH, "demo", "--federation"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

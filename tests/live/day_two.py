@@ -66,21 +66,15 @@ class Restarts(Pool):
 
     def __init__(self, api):
         super().__init__(api)
-        self.kills = self.stranded_at_a_kill = 0
+        self.kills = 0
         self.add_database("db", cpu=2)
         api.create(workload("Deployment", "web", 6, "db", cpu=2))
         self.wait_for("web", 3)
 
     def play(self):
-        kills, is_over = self.kills, self.roll("db", cpu=2)
+        is_over = self.roll("db", cpu=2)
         wait_for(lambda: is_over() or self._has_intruder(), "the restart", timeout=PATIENCE)
-        if not is_over():
-            assert self.kills > kills, "a replica lost its place"
-            self.stranded_at_a_kill += 1
-            self.api.patch("Deployment", "web", {"spec": {"replicas": 0}})
-            wait_for(is_over, "the stranded replica", timeout=PATIENCE)
-            self.api.patch("Deployment", "web", {"spec": {"replicas": 6}})
-            self.wait_for("web", 3)
+        assert is_over(), "a replica lost its place"
 
     def _has_intruder(self):
         return sum("nodeName" in each["spec"] for each in self.pods("web")) > 3

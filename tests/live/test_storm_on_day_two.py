@@ -3,7 +3,6 @@
 BERTH_FAULTS=10000 goes on until there have been so many, and BERTH_SEED chooses which.
 """
 
-import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,13 +13,14 @@ from random import Random
 import pytest
 
 from scheduler import sandbox
-from scheduler.sandbox import BERTH, free_port, wait_for
+from scheduler.demo.daemon import make_placeholder_namespace
+from scheduler.sandbox import wait_for
 from scheduler.sandbox.stand_in import StandIn
 from tests.live.day_two import API_AVAILABLE, Growth, Restarts, Training, is_running
+from tests.live.replicas import Replicas
 from tests.live.test_storms import ELECTION, gust, start_faults
 from tests.live.watching import placements
 from tests.support import devices
-from tests.support.daemon import Daemon
 from tests.support.proxy import FaultyProxy
 
 FAULTS, SEED = int(os.environ.get("BERTH_FAULTS", 1)), int(os.environ.get("BERTH_SEED", 0))
@@ -74,34 +74,6 @@ class ClaimWitness(StandIn):
         self._claims.pop(item["metadata"]["name"], None)
 
 
-class Replicas:
-    """A leader and a standby."""
-
-    def __init__(self, plane, proxy, config):
-        head = {
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-        }
-        config.write_text(json.dumps(head | {"leaderElection": ELECTION}))
-        self._flags = [f"--kubeconfig={proxy.kubeconfig}", f"--config={config}"]
-        self._flags += ["--enable-rule=make-way", "--bind-address=127.0.0.1"]
-        self._plane, self.all = plane, []
-        self._start()
-        self._start()
-
-    def kill_the_leader(self):
-        wait_for(self._leader, "a leader", timeout=60).kill()
-        self._start()
-
-    def _leader(self):
-        serving = (each for each in self.all if each.running and each.get("/readyz")[0])
-        return next((each for each in serving if each.metric("berth_leader")), None)
-
-    def _start(self):
-        words = [*BERTH, "run", *self._flags, f"--port={(port := free_port())}"]
-        self.all.append(Daemon(self._plane.spawn("berth", words), port))
-
-
 def play_a_round(pools, proxy, replicas, random):
     """Returns how many times watches were ended."""
     gusts, kill_at = [], time.monotonic() + random.uniform(0, 4)
@@ -122,7 +94,7 @@ def play_a_round(pools, proxy, replicas, random):
 
 
 @pytest.mark.cluster
-def test_a_storm_with_everything_on_does_no_harm(tmp_path):
+def test_a_storm_with_everything_on_does_no_harm():
     with ExitStack() as stack:
         plane = stack.enter_context(sandbox.ControlPlane(CONTROLLERS))
         api, proxy = plane.api, stack.enter_context(FaultyProxy(plane, SEED))
@@ -132,7 +104,11 @@ def test_a_storm_with_everything_on_does_no_harm(tmp_path):
         stack.callback(
             lambda: print({n: api.why_pending(n) for n, at in placements(api).items() if not at})
         )
-        replicas, random = Replicas(plane, proxy, tmp_path / "config"), Random(SEED)
+        make_placeholder_namespace(api)
+        replicas, random = (
+            Replicas(plane, proxy.kubeconfig, "--enable-rule=make-way", election=ELECTION),
+            Random(SEED),
+        )
         pools = [restarts := Restarts(api), Growth(api), Training(api)]
         start_faults(proxy)
         proxy.delay(12, path="/pods/", chance=0.003)  # longer than Berth waits for an answer
@@ -145,6 +121,8 @@ def test_a_storm_with_everything_on_does_no_harm(tmp_path):
         print(
             f"{proxy.hits} failed requests, {ended_watches} ended watches, {restarts.kills} kills"
         )
-        print(f"{len(evictions)} evictions, {restarts.stranded_at_a_kill} stranded at a kill")
+        print(f"{len(evictions)} evictions")
+        assert proxy.seen("POST", "/berth-placeholders/pods$")
+        wait_for(lambda: not api.items("Pod", "berth-placeholders"), "the placeholders to go", 90)
         assert evictions and not proxy.seen("DELETE", "/pods/api-")
         assert not any("Traceback" in daemon.log for daemon in replicas.all)

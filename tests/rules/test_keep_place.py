@@ -3,11 +3,12 @@
 import pytest
 
 from scheduler.memory.builders import DRIVER
-from scheduler.plugins.keep_place import MOST_PER_NAMESPACE
-from scheduler.testing import World, node, pod, storage_class
+from scheduler.memory.device_builders import claim_template, device_class, resource_slice
+from scheduler.plugins.keep_place.places import MOST_PER_NAMESPACE
+from scheduler.testing import World, manifest, node, pod, storage_class
 from tests.support import specs
 from tests.support.specs import CLAIM, slow_to_stop
-from tests.support.workloads import controller, disk, owned, stateful
+from tests.support.workloads import controller, disk, owned, replica, stateful
 
 DB = {"app": "db"}
 HELD_BACK = "Held back by Berth's rule keep-place."
@@ -89,7 +90,6 @@ def test_it_is_kept_from_when_the_kubelet_has_stopped_the_pod(world, phase):
         lambda world: world.add(stateful("db-0", cpu=1)),
         lambda world: world.add(stateful("db-0", cpu=1, node="n", schedulerName="other")),
         lambda world: (world.delete("Node", "n"), world.add(node("n"))),
-        lambda world: world.restart(),
     ],
     ids=[
         "time",
@@ -100,7 +100,6 @@ def test_it_is_kept_from_when_the_kubelet_has_stopped_the_pod(world, phase):
         "successor",
         "another's-successor",
         "node",
-        "restart",
     ],
 )
 def test_it_ends(world, end):
@@ -191,3 +190,151 @@ def test_one_namespace_keeps_only_so_many(world):
     world.delete("Pod", *names)
     world.add(*(pod(f"web-{number}") for number in range(6)))
     assert sum(bool(world.node_of(f"web-{number}")) for number in range(6)) == 5
+
+
+@pytest.mark.parametrize("zone_a", [2, 3])
+def test_replicas_that_are_away_together_do_not_bar_each_other(world, zone_a):
+    names = [f"db-{n}" for n in range(zone_a)]
+    spread = {"topologySpreadConstraints": specs.spread(labels=DB)}
+    world.add(node("a", zone="a"), node("b", zone="b"), controller("StatefulSet", "db", 5))
+    world.add(*(replica(f"db-{n}", node="b", **spread) for n in (3, 4)))
+    world.add(*(item for name in names for item in disk(name, zone="a")))
+    world.add(*(stateful(name, node="a", **spread) for name in names))
+    world.delete("Pod", *names)
+    world.add(*(stateful(name, **spread) for name in names))
+    assert [world.node_of(name) for name in names] == ["a"] * zone_a
+
+
+def test_a_successor_does_not_take_the_room_of_another_replica(world):
+    world.add(node("n", zone="a"), node("m", zone="a"), controller("StatefulSet", "db"))
+    world.add(*disk("db-0", zone="a"), *disk("db-1", zone="a"))
+    world.add(stateful("db-0", cpu=3, node="n"), stateful("db-1", cpu=3, node="m"))
+    world.update(node("n", unschedulable=True))
+    world.delete("Pod", "db-0", "db-1")
+    world.add(stateful("db-0", cpu=3))
+    world.add(stateful("db-1", cpu=3))
+    assert (world.node_of("db-0"), world.node_of("db-1")) == (None, "m")
+
+
+@pytest.mark.parametrize("last", ["db-old", "small"])
+def test_a_successor_that_waits_already_is_woken_however_many_rank_before_it(world, last):
+    def database(name, **fields):
+        return replica(name, claims=["data"], **fields)
+
+    world.add(node("n"), controller("ReplicaSet", "db"), *disk("data", node="n"))
+    world.add(*disk("shared", node="n"), database("db-old", cpu=2, node="n"))
+    world.add(pod("small", cpu=1, node="n"), pod("rest", cpu=1, node="n"))
+    world.add(*(pod(f"w{n}", cpu=3, claims=["shared"]) for n in range(12)))
+    world.add(database("db-new", cpu=3))
+    for name in sorted(["db-old", "small"], key=last.__eq__):
+        world.delete("Pod", name)
+    assert world.node_of("db-new") == "n"
+
+
+@pytest.mark.parametrize(
+    ("where", "fields"),
+    [
+        ({"node": "n"}, {"cpu": 1000}),
+        ({"node": "elsewhere"}, {"cpu": 4}),
+        ({"node": "n"}, {"cpu": 4, "nodeSelector": {"disk": "tape"}}),
+    ],
+    ids=["too large", "its volume is elsewhere", "its selector does not match"],
+)
+def test_a_pod_that_could_not_have_run_keeps_none(world, where, fields):
+    ghost = owned(pod("ghost", claims=["data"], node="n", **fields), "Nothing", "x", "example/v1")
+    world.add(node("n"), *disk("data", **where), ghost)
+    world.delete("Pod", "ghost")
+    world.add(pod("web", cpu=1))
+    assert world.node_of("web") == "n"
+
+
+def test_a_rival_for_a_held_attach_slot_is_told_of_the_rule_though_it_waited_before(world):
+    world.add(node("n"), specs.attach_limit("n", 1), controller("StatefulSet", "db"))
+    world.add(*disk("db-0", node="n"), *disk("other"), stateful("db-0", node="n"))
+    world.add(pod("rival", claims=["other"]))
+    world.delete("Pod", "db-0")
+    assert world.why_pending("rival").endswith(HELD_BACK)
+    world.wait(120)
+    assert world.node_of("rival") == "n"
+
+
+def test_its_devices_are_part_of_the_place(world):
+    world.add(node("n"), controller("StatefulSet", "db"), *disk("db-0", node="n"))
+    world.add(device_class("gpu"), resource_slice("n", node="n"), claim_template("gpu"))
+    world.add(stateful("db-0", claim_templates=["gpu"]))
+    world.add(pod("rival", claim_templates=["gpu"]))
+    world.delete("Pod", "db-0")
+    world.wait(30)
+    assert world.node_of("rival") is None
+    world.add(stateful("db-0", claim_templates=["gpu"]))
+    assert (world.node_of("db-0"), world.node_of("rival")) == ("n", None)
+
+
+@pytest.mark.parametrize(
+    ("closed", "reopened"),
+    [
+        ({"spec": {"unschedulable": True}}, {"spec": {"unschedulable": False}}),
+        ({"spec": {"taints": [specs.taint("node.kubernetes.io/not-ready")]}}, {"spec": None}),
+    ],
+)
+def test_the_time_does_not_count_while_the_successor_waits_for_its_node(world, closed, reopened):
+    running(world).patch("Node", "n", closed)
+    world.delete("Pod", "db-0")
+    world.wait(100)
+    world.add(stateful("db-0", cpu=9))
+    world.wait(5000)
+    world.patch("Node", "n", reopened)
+    world.wait(19)
+    assert world.node_of("web") is None
+    world.wait(2)
+    assert world.node_of("web") == "n"
+
+
+@pytest.mark.parametrize(
+    ("policy", "ready_after", "kept_for"),
+    [("Parallel", 500, 120), ("OrderedReady", 500, 620), ("OrderedReady", 9000, 3720)],
+)
+def test_nor_while_a_lower_ordinal_is_awaited(world, policy, ready_after, kept_for):
+    world.add(node("n"), controller("StatefulSet", "db", podManagementPolicy=policy))
+    world.add(*disk("db-1", node="n"), replica("db-0", "StatefulSet", node="n"))
+    world.add(stateful("db-1", cpu=3, node="n"), pod("web", cpu=2))
+    world.delete("Pod", "db-1")
+    world.wait(first := min(ready_after, kept_for - 1))
+    world.patch(
+        "Pod", "db-0", {"status": {"phase": "Running" if first == ready_after else "Pending"}}
+    )
+    world.wait(kept_for - 1 - first)
+    assert world.node_of("web") is None
+    world.wait(2)
+    assert world.node_of("web") == "n"
+
+
+def database_of(replicas, cpu):
+    template = {
+        "spec": {"containers": [{"name": "db", "resources": {"limits": {"cpu": str(cpu)}}}]}
+    }
+    data = [{"metadata": {"name": "data"}}]
+    return controller("StatefulSet", "db", replicas, template=template, volumeClaimTemplates=data)
+
+
+@pytest.mark.parametrize(
+    ("replicas", "cpu", "is_kept"),
+    [(1, 3, True), (2**31 - 1, 3, True), (0, 3, False), (1, 5, False)],
+    ids=["wanted", "among countless", "scaled away", "it would not fit"],
+)
+def test_a_new_leader_keeps_a_place_for_a_replica_that_is_missing(world, replicas, cpu, is_kept):
+    world.add(node("n", unschedulable=True), *disk("data-db-0", node="n"))
+    world.restart(database_of(replicas, cpu), pod("web", cpu=2))
+    world.update(node("n", unschedulable=False))
+    assert world.node_of("web") == (None if is_kept else "n")
+
+
+@pytest.mark.parametrize("attached", ["n", "m"])
+def test_for_a_zonal_disk_that_is_where_it_is_still_attached(attached):
+    world, source = World(placeholders=True), {"persistentVolumeName": "data-db-0"}
+    database = database_of(1, 3)
+    database["spec"]["template"]["spec"]["schedulerName"] = "berth"
+    spec = {"attacher": DRIVER, "nodeName": attached, "source": source}
+    world.add(node("n", zone="a"), node("m", zone="a"), *disk("data-db-0", zone="a"))
+    world.restart(database, manifest("VolumeAttachment", "a", spec=spec))
+    assert world.placeholders() == {"default/db-0": attached}

@@ -83,7 +83,7 @@ def plugin_that_fails_in(faulty, error):
             cluster.call_at(News, cluster.now + 1, lambda: cluster.emit(News()))
             cluster.call_at(self, cluster.now + 1, lambda: step("action"))
             for placed in cluster.pods_on("a")[:1]:
-                cluster.holds.add(Hold("mine", placed, "far", 0, until=cluster.now + 1))
+                cluster.holds.add(Hold("mine", placed, "b", -1, until=cluster.now + 60))
 
         def ready(self, pod, node):
             return Reject("never") if pod.name == "unready" else True
@@ -105,11 +105,12 @@ def plugin_that_fails_in(faulty, error):
 @pytest.mark.parametrize("faulty", HOOKS + CALLBACKS)
 def test_no_error_escapes_and_none_is_silent(faulty, error, caplog):
     plugin, mended, raised = plugin_that_fails_in(faulty, error)
-    world = World(plugin)
+    world = World(plugin, placeholders=True)
     world.add(node("a"), node("b"), *(pod(f"low-{name}", cpu=3, node=name) for name in "ab"))
     world.add(pod("one"), pod("two"), pod("unready"), pod("picky", priority=1))
     world.add(manifest(Rack, "r"))
     world.wait(2)
+    world.restart()
     world.add(pod("urgent", cpu=4, priority=9))
     world.add(pod_group("g", 3))
     world.add(*(member(name, "g", containers=listening(80)) for name in "xyz"))

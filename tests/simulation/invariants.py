@@ -3,6 +3,7 @@
 from scheduler.core.lifecycle import RESERVED, State
 from scheduler.framework.profile import Profile
 from scheduler.model import Pod, PodGroup
+from scheduler.model.placeholder import Placeholder, is_placeholder
 from scheduler.plugins import settings_for
 from scheduler.plugins.devices.holdings import Holdings
 from scheduler.plugins.devices.model.claims import ResourceClaim
@@ -20,6 +21,8 @@ def check_no_pod_is_lost(engine):
             assert info is None
         elif pod.node_name:
             assert (info.node_name, info.is_reserved, info.hold) == (pod.node_name, False, None)
+        elif is_placeholder(pod):
+            assert info is None and pod.uid not in engine.pods
         elif not pod.terminating:
             queued, has_room = engine.pods[pod.uid], info is not None and info.is_reserved
             assert (queued.state in RESERVED) == (pod.uid in reserved) == has_room
@@ -40,6 +43,25 @@ def check_every_hold_is_in_force(engine):
     assert [hold.key for hold in cluster.holds if hold.until and hold.until < cluster.now] == []
     in_force = [info.hold for info in cluster.pods.values() if info.hold]
     assert {hold.key for hold in in_force} == {hold.key for hold in cluster.holds}
+
+
+def check_placeholders_match_the_holds(storm):
+    """At rest, each hold for Berth's own pods and each wait has one, and none outlives its hold."""
+    cluster, reservations = storm.engine.cluster, storm.engine._reservations.values()
+    leaving = (
+        hold for hold in cluster.holds.announced.values() if hold.key not in cluster.holds.if_needed
+    )
+    held = [(hold.pod, hold.node_name) for hold in (*cluster.holds, *leaving)]
+    held += [
+        (each.queued.pod, each.node.name) for each in reservations if not each.queued.is_prebound
+    ]
+    expected = {
+        (pod.key, name)
+        for pod, name in held
+        if pod.shape.scheduler == "berth" and cluster.nodes.get(name)
+    }
+    shown = map(Placeholder.read, filter(is_placeholder, storm.server.all(Pod)))
+    assert {(each.pod_key, each.node_name) for each in shown} == expected
 
 
 def check_groups_hold_all_or_nothing(engine):

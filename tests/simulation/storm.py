@@ -2,6 +2,7 @@
 
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 
 from scheduler.core import instructions as do
 from scheduler.framework.answers import Bind, Write
@@ -10,6 +11,7 @@ from scheduler.memory.driver import Driver
 from scheduler.memory.server import ApiServer, Refused
 from scheduler.memory.volumes import VolumeController
 from scheduler.model import Pod
+from scheduler.model.placeholder import is_placeholder
 from scheduler.model.quantity import whole
 from scheduler.model.storage import SELECTED_NODE
 from scheduler.plugins import settings_for
@@ -23,7 +25,7 @@ CALM = 15
 
 class Storm:
     def __init__(self, settings=None):
-        self.settings = settings or settings_for()
+        self.settings = replace(settings or settings_for(), placeholder_namespace="placeholders")
         self.server = ApiServer([ResourceClaimTemplate, *self.settings.kinds], 1_900_000_000.0)
         self.volumes = VolumeController(self.server, automatic=False)
         self.claims = ClaimController(self.server)
@@ -39,7 +41,7 @@ class Storm:
         """As after kill -9: whatever was not sent is lost."""
         if self.driver:
             self.driver.stop()
-        self.driver = Driver(self.server, self.settings)
+        self.driver = Driver(self.server, self.settings, takes_over=True)
         self.driver.on_eviction = self.evictions.append
         self.engine = self.driver.engine
         self.watches = {kind: deque() for kind in self.settings.kinds}
@@ -121,6 +123,9 @@ class Storm:
             else:
                 raise AssertionError("the engine never comes to rest")
 
+    def pods(self):
+        return [pod for pod in self.server.all(Pod) if not is_placeholder(pod)]
+
     def pending_capacity_is_about_to_end(self):
         """Then the next calm frees storage by time alone, with or without a restart."""
         made = (each.made_at for each in self.engine.cluster.storage.capacity.pending.values())
@@ -162,6 +167,8 @@ class Storm:
                     server.write(target, patch, version, strategic)
                 now = server.current(target)
                 engine.answered(instruction, now.version if now else "", "conflict")
+            case do.SyncPlaceholder(name) if fate == "refused":
+                engine.placeholders.written(name)
             case do.CheckNodeGone(name) if fate == "refused":
                 engine.node_checked(name, gone=False)
             case do.Evict() if fate == "refused":

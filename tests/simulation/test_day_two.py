@@ -137,6 +137,7 @@ class Machine(RuleBasedStateMachine):
             assert eviction.preemptor.name in self.unprotected
         assert all(self.workloads.healthy(app) >= before for app, before in healthy.items())
         assert self.away() <= self.unprotected
+        invariants.check_placeholders_match_the_holds(storm)
         wanted = self.server.get(StatefulSet, "default/db").ordinals
         self.unprotected = self.away() | {f"db-{n}" for n in range(3) if n not in wanted}
 
@@ -191,8 +192,10 @@ class Machine(RuleBasedStateMachine):
         """Whatever happened, in the end no room is held for a pod that is not waiting."""
         self.storm.calm()
         self.storm.wait(RuleArgs.keep_place_for)
-        waiting = {pod.uid for pod in self.server.all(Pod) if not pod.node_name}
+        waiting = {pod.uid for pod in self.storm.pods() if not pod.node_name}
         assert {hold.key for hold in self.storm.engine.cluster.holds} <= waiting
+        self.storm.calm()
+        invariants.check_placeholders_match_the_holds(self.storm)
 
 
 TestDayTwo = Machine.TestCase

@@ -198,6 +198,7 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def rest_with_a_slow_provisioner(self):
         self.storm.calm(provisioning=False)
+        invariants.check_placeholders_match_the_holds(self.storm)
 
     @rule()
     def calm(self):
@@ -216,7 +217,7 @@ class Machine(RuleBasedStateMachine):
         return self.pick("Pod", 0, lambda p: "deletionTimestamp" in p["metadata"])
 
     def placed(self):
-        return {key: p["spec"].get("nodeName") for key, p in self.server.manifests("Pod").items()}
+        return {pod.key: pod.node_name for pod in self.storm.pods()}
 
     @invariant()
     def nothing_is_overcommitted(self):

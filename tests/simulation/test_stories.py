@@ -1,6 +1,7 @@
 """Single orders of events and failures that a random search seldom finds."""
 
 from scheduler.core.instructions import Evict
+from scheduler.core.placeholders.wanted import LONGEST_WAIT
 from scheduler.framework.answers import Bind
 from scheduler.plugins import settings_for
 from scheduler.testing import claim, node, pod, volume
@@ -54,6 +55,8 @@ def test_a_budget_that_was_spent_unseen_is_kept():
     storm.calm()
     storm.create(stateful("db-0", cpu=3))
     decide_all(storm)
+    storm.wait(LONGEST_WAIT)  # for its placeholder
+    storm.collect()
     assert any(isinstance(each, Evict) for each in storm.unsent)
     storm.server.update(budget("web", 0))
     for _ in list(storm.unsent):

@@ -25,7 +25,7 @@ app.kubernetes.io/component: scheduler
 
 {{- define "berth.labels" -}}
 {{ include "berth.selector" . }}
-{{- with omit (.Values.commonLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" }}
+{{- with omit .Values.commonLabels "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" }}
 {{ toYaml . }}
 {{- end }}
 {{- end }}
@@ -35,30 +35,16 @@ app.kubernetes.io/component: scheduler
 app.kubernetes.io/component: scheduler
 {{- end }}
 
-{{/*
-`helm upgrade --reuse-values` does not bring the defaults of values that are newer than the release.
-So the templates do without them, and the two security contexts are given here as well.
-*/}}
-{{- define "berth.podSecurityContext" -}}
-{{- $default := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "seccompProfile" (dict "type" "RuntimeDefault") -}}
-{{- .Values.podSecurityContext | default $default | toYaml -}}
-{{- end }}
-
-{{- define "berth.containerSecurityContext" -}}
-{{- $default := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
-{{- .Values.securityContext | default $default | toYaml -}}
-{{- end }}
-
 {{- define "berth.priorityClass" -}}
 {{- .Values.priorityClassName | default (include "berth.name" .) | quote -}}
 {{- end }}
 
 {{- define "berth.account" -}}
-{{- (.Values.serviceAccount).existing | default (include "berth.name" .) | quote -}}
+{{- .Values.serviceAccount.existing | default (include "berth.name" .) | quote -}}
 {{- end }}
 
 {{- define "berth.federationAccount" -}}
-{{- (.Values.federation.serviceAccount).existing | default (printf "%s-federation" (include "berth.name" .)) | quote -}}
+{{- .Values.federation.serviceAccount.existing | default (printf "%s-federation" (include "berth.name" .)) | quote -}}
 {{- end }}
 
 {{- define "berth.config" -}}
@@ -74,6 +60,17 @@ So the templates do without them, and the two security contexts are given here a
 {{- $lease := dict "resourceName" (include "berth.name" .) "resourceNamespace" .Release.Namespace -}}
 {{- $own := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" "profiles" $profiles "leaderElection" $lease -}}
 {{- toYaml (mergeOverwrite $config $own) -}}
+{{- end }}
+
+{{/* Empty if there are to be no placeholders, as when Berth replaces kube-scheduler. */}}
+{{- define "berth.placeholderNamespace" -}}
+{{- $names := list -}}
+{{- range (include "berth.config" . | fromYaml).profiles -}}
+{{- $names = append $names .schedulerName -}}
+{{- end -}}
+{{- if and .Values.placeholders.enabled (not (has "default-scheduler" $names)) -}}
+{{- .Values.placeholders.namespace | default (printf "%s-placeholders" (first $names | replace "." "-" | trunc 50)) -}}
+{{- end -}}
 {{- end }}
 
 {{/* Rules for all that a decision reads, with the given verbs. */}}
@@ -102,6 +99,9 @@ So the templates do without them, and the two security contexts are given here a
   verbs: {{ . }}
 - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io]
   resources: [podgroups]
+  verbs: {{ . }}
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
   verbs: {{ . }}
 - apiGroups: [snapshot.storage.k8s.io]
   resources: [volumesnapshotcontents, volumesnapshots]

@@ -38,4 +38,27 @@ spec:
             severity: warning
           annotations:
             summary: A pod has a node but its volume does not come. Check the claim and its provisioner.
+        - alert: BerthCannotReadAKind
+          expr: max by (kind) (berth_forbidden_kinds{{ $ours }}) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: A plugin needs a kind that Berth may not read, so its pods wait. Add it to plugins.rules.
+        - alert: BerthPluginFailing
+          expr: max(berth_failed_indexes{{ $ours }}) > 0 or sum(rate(berth_plugin_errors_total{{ $ours }}[10m])) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: A plugin keeps failing, or one of its indexes has. Berth's log has the error.
+        - alert: BerthPlaceholdersMissing
+          expr: >-
+            max(berth_placeholders_unavailable{{ $ours }}) > 0
+            or sum(rate(berth_placeholder_errors_total{{ $ours }}[10m])) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: Berth cannot write placeholders, so kube-scheduler may take a kept place. Its log says why.
 {{- end }}

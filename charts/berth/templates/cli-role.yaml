@@ -20,9 +20,6 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [list]
-  - apiGroups: [scheduling.k8s.io]
-    resources: [priorityclasses]
-    verbs: [list]
   {{- range $rule := .Values.plugins.rules }}
   {{- $reads := list }}
   {{- range list "get" "list" "watch" }}

@@ -42,7 +42,7 @@ spec:
           labelSelector:
             matchLabels: {{- $selector | nindent 14 }}
         {{- end }}
-      securityContext: {{- include "berth.podSecurityContext" . | nindent 8 }}
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: berth
           image: {{ include "berth.image" . | quote }}
@@ -52,10 +52,11 @@ spec:
             - --config=/etc/berth/config/config.yaml
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
+            - --placeholder-namespace={{ include "berth.placeholderNamespace" . }}
             {{- if .Values.plugins.configMap }}
             - --plugin=/etc/berth/plugins
             {{- end }}
-            {{- if (.Values.makeWay).enabled }}
+            {{- if .Values.makeWay.enabled }}
             - --enable-rule=make-way
             {{- end }}
             {{- range .Values.extraArgs }}
@@ -77,7 +78,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext: {{- include "berth.containerSecurityContext" . | nindent 12 }}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
             - name: config
               mountPath: /etc/berth/config

@@ -3,7 +3,7 @@
 {{- $labels := printf "%s\napp.kubernetes.io/component: federation" (include "berth.labels" .) -}}
 {{- $selector := printf "%s\napp.kubernetes.io/component: federation" (include "berth.selector" .) -}}
 {{- $account := include "berth.federationAccount" . -}}
-{{- if not (.Values.federation.serviceAccount).existing -}}
+{{- if not .Values.federation.serviceAccount.existing -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -99,7 +99,7 @@ spec:
       {{- with pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
       {{- toYaml . | nindent 6 }}
       {{- end }}
-      securityContext: {{- include "berth.podSecurityContext" . | nindent 8 }}
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: federation
           image: {{ include "berth.image" . | quote }}
@@ -121,7 +121,7 @@ spec:
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
           resources: {{- toYaml .Values.federation.resources | nindent 12 }}
-          securityContext: {{- include "berth.containerSecurityContext" . | nindent 12 }}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
             # The client library reads a member's CA certificate from a temporary file.
             - {name: tmp, mountPath: /tmp}

@@ -1,4 +1,4 @@
-{{- if (.Values.flowSchema).enabled -}}
+{{- if .Values.flowSchema.enabled -}}
 {{- $name := include "berth.name" . -}}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

@@ -1,4 +1,4 @@
-{{- if (.Values.namespaceOptIn).enabled -}}
+{{- if .Values.namespaceOptIn.enabled -}}
 {{- $name := printf "%s-opt-in" (include "berth.name" .) -}}
 {{- $label := "berth.scheduler/scheduler-name" -}}
 {{- $version := .Values.namespaceOptIn.apiVersion -}}

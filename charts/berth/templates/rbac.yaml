@@ -1,5 +1,5 @@
 {{- $name := include "berth.name" . -}}
-{{- if not (.Values.serviceAccount).existing -}}
+{{- if not .Values.serviceAccount.existing -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -40,7 +40,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
-  {{- if (.Values.makeWay).enabled }}
+  {{- if .Values.makeWay.enabled }}
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]

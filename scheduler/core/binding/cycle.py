@@ -186,7 +186,7 @@ class BindingCycle:
         if not reservation.has_waited:
             reservation.has_waited = True
             self._outbox.warn_if_overdue(queued)
-            show = partial(self._outbox.show, queued, Status(nominated_node=name))
+            show = partial(self._show_wait, reservation)
             self._cluster.timers.set(reservation, reservation.since + SHOW_WAIT_AFTER, show)
         waits = [(since, plugin.patience) for plugin, since in reservation.unready_since.items()]
         if not waits:  # it waits for its writes, or for its group
@@ -195,6 +195,10 @@ class BindingCycle:
         since, patience = min(waits, key=sum)
         late = f'gave up after {patience:g} s of waiting to bind on node "{name}"'
         self._lifecycle.set_timer(queued, since + patience, lambda: self.abandon(queued, late))
+
+    def _show_wait(self, reservation: Reservation) -> None:
+        self._outbox.show(reservation.queued, Status(nominated_node=reservation.node.name))
+        self._reservations.show(reservation)
 
     def _bind_together(self, ready: list[Reservation], group: Group | None = None) -> None:
         unfit = self.misfits(ready) if any(each.has_waited for each in ready) else []

@@ -40,7 +40,7 @@ def _still_fits(cluster: Cluster, reservation: Reservation, own_pods: Container[
         with holds.hidden(own + cluster.holds_for(queued.pod)):
             if fits():
                 return True
-            with holds.hidden(holds.below(queued.pod.priority)):
+            with holds.hidden(cluster.lesser_holds(queued.pod)):
                 return fits()
     except PluginError:
         return False  # the next attempt will fail too, and say why

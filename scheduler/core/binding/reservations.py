@@ -16,6 +16,7 @@ from scheduler.framework.plugin import Plugin
 from scheduler.model import Kind, Node
 from scheduler.state.cluster import Cluster
 from scheduler.state.guard import PluginError
+from scheduler.state.holds import Hold
 
 
 @dataclass(eq=False, slots=True)
@@ -33,6 +34,7 @@ class Reservation:
     bind: Bind | None = None
     may_land_until: float = -inf  # of a bind that got no answer, by the driver's clock
     refusal: str = ""  # the server's last word on the bind
+    shown: tuple[Hold, ...] = ()  # those whose placeholders stay until it ends
 
 
 class Reservations(dict[str, Reservation]):
@@ -50,7 +52,18 @@ class Reservations(dict[str, Reservation]):
                 unpins[key] = cluster.store.pin(item)
         made = self[queued.pod.uid] = Reservation(queued, node, cluster.now, decision, unpins)
         self._by_node.add(node.name, made)
+        if placement.took:
+            self._keep_showing(made, *placement.took)
         return made
+
+    def show(self, reservation: Reservation) -> None:
+        """Other schedulers are to see the room of one that waits."""
+        pod, name, holds = reservation.queued.pod, reservation.node.name, self._cluster.holds
+        is_shown = any(
+            hold.node_name == name and holds.is_shown(hold) for hold in reservation.shown
+        )
+        if not (is_shown or reservation.queued.is_prebound):
+            self._keep_showing(reservation, Hold(pod.uid, pod, name, pod.priority))
 
     def write(
         self, reservation: Reservation, requests: list[Request], then: Callable[[str | None], None]
@@ -73,6 +86,9 @@ class Reservations(dict[str, Reservation]):
             return
         self._by_node.discard(reservation.node.name, reservation)
         cluster.timers.cancel(reservation)
+        for hold in reservation.shown:
+            cluster.holds.taken_over.pop(hold.key, None)
+            cluster.holds.touch(hold.key)
         if reservation.writing:
             reservation.writing.on_end = None
         if (info := cluster.pods.get(uid)) and info.is_reserved:
@@ -98,6 +114,12 @@ class Reservations(dict[str, Reservation]):
         for group, losses in Counter(queued.group for queued in losers).items():
             if group and group.placed - losses < group.minimum:
                 yield from (member.pod.uid for member in group.preparing())
+
+    def _keep_showing(self, reservation: Reservation, *holds: Hold) -> None:
+        reservation.shown += holds
+        for hold in holds:
+            self._cluster.holds.taken_over[hold.key] = hold
+            self._cluster.holds.touch(hold.key)
 
     def _unreserve(self, reservation: Reservation) -> None:
         queued = reservation.queued

@@ -64,8 +64,8 @@ class GangCycle:
         return sorted(members, key=lambda m: (-m.pod.priority, m.pod.created, m.arrival))
 
     def place(self, members: list[QueuedPod], group: Group) -> str:
-        holds = self._cluster.holds
-        with holds.hidden(holds.below(min(member.pod.priority for member in members))):
+        cluster = self._cluster
+        with cluster.holds.hidden(cluster.lesser_holds(*(member.pod for member in members))):
             return self._place(members, group)
 
     def _place(self, members: list[QueuedPod], group: Group) -> str:

@@ -12,6 +12,7 @@ from scheduler.core.instructions import Evict, RecordEvent, Reference
 from scheduler.core.lifecycle import Lifecycle, QueuedPod, State
 from scheduler.core.observer import Observer
 from scheduler.core.outbox import Outbox
+from scheduler.core.placeholders.wanted import Placeholders
 from scheduler.core.preemption.post_filter import find_victims, seek
 from scheduler.core.preemption.vetting import vet
 from scheduler.core.queue.scheduling_queue import SchedulingQueue
@@ -39,12 +40,14 @@ class EvictionPlans:
         reservations: Reservations,
         binding: BindingCycle,
         writes: Writes,
+        placeholders: Placeholders,
         outbox: Outbox,
         observer: Observer,
     ) -> None:
         self._cluster, self._queue, self._reservations = cluster, queue, reservations
         self._groups, self._binding, self._writes = groups, binding, writes
         self._outbox, self._observer = outbox, observer
+        self._placeholders = placeholders
         self._wanted_by: MultiMap[str, QueuedPod] = MultiMap()  # by the victim's UID
         self._writing: set[QueuedPod] = set()
         lifecycle.listen(self._end_plan, entering=_ENDS_A_PLAN)
@@ -139,7 +142,9 @@ class EvictionPlans:
         for hold in plan.holds:
             if hold.pod.uid == victim.uid:
                 self._cluster.holds.add(hold)
-        self._outbox.append(Evict(info.pod, queued.pod, plan))
+        # The room that it frees must not be open to kube-scheduler meanwhile.
+        evict = partial(self._outbox.append, Evict(info.pod, queued.pod, plan))
+        self._placeholders.once_written(queued.pod.uid, evict)
 
     def _call_off(self, evict: Evict) -> None:
         cluster, uid = self._cluster, evict.victim.uid
@@ -170,7 +175,7 @@ class EvictionPlans:
             self._writes.start(queued.pod, requests, queued, end)
 
     def _end_plan(self, queued: QueuedPod, _: State) -> None:
-        if queued.plan or self._cluster.holds:
+        if queued.plan or (self._cluster.holds and not queued.invitation):
             self.nominate(queued, None)
 
 

@@ -2,7 +2,8 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from functools import reduce
+from functools import partial, reduce
+from itertools import islice
 from operator import or_
 
 from scheduler.containers.arrays import Mask
@@ -13,7 +14,7 @@ from scheduler.core.queue.active import FUTILE_RETRIES, ActiveQueue
 from scheduler.core.queue.fair_share import ORDINARY_HINTS, FairShare
 from scheduler.core.queue.hand_off import HandOff, in_queue_order
 from scheduler.core.queue.hints import Listener, QueueingHints, helps
-from scheduler.core.queue.room import RoomWaiters
+from scheduler.core.queue.room import TOLD_OF_A_HOLD, RoomWaiters
 from scheduler.core.settings import Settings
 from scheduler.framework.hooks import call
 from scheduler.framework.plugin import Plugin, Topic
@@ -153,6 +154,9 @@ class SchedulingQueue:
                 plugins[plugin] = None
         plugins |= dict.fromkeys(verdict.waiting_plugins)
         topics: list[Topic] = [(events.PodRemoved, hold.node_name) for hold in verdict.in_the_way]
+        # `RoomWaiters` would count the room that is held for the pod itself as taken.
+        own = (hold for hold in self._cluster.holds_for(queued.pod) if hold.rule)
+        topics += [(events.PodRemoved, hold.node_name) for hold in own]
         self.refuse(queued, plugins, topics if verdict.among.any() else [events.NodeAdded])
         if shortages:
             needs = {resource: queued.pod.requests[resource] for resource in shortages}
@@ -225,8 +229,14 @@ class SchedulingQueue:
     def _one_by_one(
         self, event: events.Event, line: list[tuple[Listener, int]]
     ) -> Iterator[QueuedPod]:
-        for (queued, plugin), failures in in_queue_order(line, lambda waiter: waiter[0][0]):
-            if self._cluster.guard.call_or(False, event, "is_used_up", event.is_used_up):
+        is_used_up = partial(
+            self._cluster.guard.call_or, False, event, "is_used_up", event.is_used_up
+        )
+        # If it is gone before anyone has heard, a rule may hold it, and some are tried to be told.
+        is_held = self._cluster.nodes.rule_holds.any() and is_used_up()
+        waiters = in_queue_order(line, lambda waiter: waiter[0][0])
+        for (queued, plugin), failures in islice(waiters, TOLD_OF_A_HOLD if is_held else None):
+            if not is_held and is_used_up():
                 return
             has_not_seen_it = queued.state in _LISTENING and queued.failures == failures
             if has_not_seen_it and (at_once := helps(queued, plugin, event)) is not None:

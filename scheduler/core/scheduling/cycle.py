@@ -52,6 +52,9 @@ class SchedulingCycle:
 
     def attempt(self, queued: QueuedPod) -> None:
         cluster, group = self._cluster, queued.group
+        if queued.invitation and (queued.failures or not cluster.holds_for(queued.pod)):
+            self._dismiss(queued)
+            return
         if group and group.placed >= group.minimum:
             group = None  # it has its quorum, so this member comes on its own
         members = self._gang.gather(queued, group) if group else [queued]
@@ -94,6 +97,10 @@ class SchedulingCycle:
             profile.pre_filter(pod, [plugin for plugin in profile.plugins if plugin not in judges])
             own_node = nodes.named([pod.node_name]) & nodes.present
             verdict = profile.run_filters(pod, own_node, only=judges)
+        elif queued.invitation:
+            verdict = profile.run_filters(
+                pod, nodes.named([queued.invitation.node_name]) & nodes.present
+            )
         elif queued.failures:  # it may well fail again, and then every refusal is needed
             verdict = profile.run_filters(pod)
         else:
@@ -104,7 +111,7 @@ class SchedulingCycle:
 
     def _place(self, queued: QueuedPod, verdict: Verdict) -> str:
         if not verdict.fits:
-            self._refuse(queued, verdict)
+            (self._dismiss if queued.invitation else self._refuse)(queued, verdict)
             return REFUSED
         cluster, started = self._cluster, self._observer.stopwatch()
         on_scored = partial(self._observer.stage, queued.profile.name, "Score", "Success", started)
@@ -113,6 +120,13 @@ class SchedulingCycle:
             trial.keep()
         self._binding.start([placement])
         return SCHEDULED
+
+    def _dismiss(self, guest: QueuedPod, _: Verdict | None = None) -> None:
+        """Leaves another scheduler's pod to that scheduler."""
+        self._cluster.work.close()
+        self._binding.end(guest)
+        if guest.invitation:
+            guest.invitation.otherwise()
 
     def _refuse(self, queued: QueuedPod, verdict: Verdict) -> None:
         hoped = None

@@ -13,6 +13,7 @@ from scheduler.framework.answers import Preemption, Request
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Node, Object
 from scheduler.state.cluster import Cluster
+from scheduler.state.holds import Hold
 from scheduler.state.node_info import PodInfo
 
 T = TypeVar("T")
@@ -23,6 +24,7 @@ class Placement(NamedTuple):
     node: Node
     requests: list[Request]
     assumed: tuple[Object, ...]
+    took: tuple[Hold, ...]  # the holds that were for it, and that have ended with this
     plan: Preemption | None = None  # if victims must go first
 
 
@@ -41,7 +43,7 @@ def past_holds(
         return conclude(queued, run_filters(queued))
     with holds.hidden(cluster.holds_for(queued.pod)):
         verdict = run_filters(queued)
-        if verdict.fits or not (lesser := holds.below(queued.pod.priority)):
+        if verdict.fits or not (lesser := cluster.lesser_holds(queued.pod)):
             return conclude(queued, verdict)
         with holds.hidden(lesser):
             return conclude(queued, run_filters(queued))
@@ -81,6 +83,7 @@ def reserve(cluster: Cluster, queued: QueuedPod, row: int) -> Placement:
     pod, profile, node = queued.pod, queued.profile, cluster.nodes[row]
     cluster.on_undo(lambda: profile.forget(pod))
     cluster.recently_assumed.clear()
+    own = cluster.holds_for(pod) if cluster.holds else ()
     requests = profile.reserve(pod, node)
     if not queued.is_prebound:
         cluster.holds.release(pod.uid)
@@ -89,4 +92,5 @@ def reserve(cluster: Cluster, queued: QueuedPod, row: int) -> Placement:
             # An index has failed on this pod. If the filters need that index they fail now, which
             # is better than that the pod is bound and holds up the others.
             profile.run_filters(pod, cluster.nodes.mask([row]), thorough=True)
-    return Placement(queued, node, requests, tuple(cluster.recently_assumed))
+    took = tuple(hold for hold in own if not cluster.holds.get(hold.key)) if own else ()
+    return Placement(queued, node, requests, tuple(cluster.recently_assumed), took)

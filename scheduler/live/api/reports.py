@@ -1,4 +1,4 @@
-"""Statuses and events, which wait for their turn behind binds, and never for each other."""
+"""Statuses, events and placeholders, which give way to binds and never wait for each other."""
 
 import asyncio
 import logging
@@ -11,7 +11,8 @@ from scheduler.live.api.slots import Slot, Slots
 log = logging.getLogger(__name__)
 
 STATUS_CONNECTIONS = EVENT_CONNECTIONS = 128
-REPORT_CONNECTIONS = STATUS_CONNECTIONS + EVENT_CONNECTIONS
+PLACEHOLDER_CONNECTIONS = 32  # for the urgent ones, and as many for the others
+REPORT_CONNECTIONS = STATUS_CONNECTIONS + EVENT_CONNECTIONS + 2 * PLACEHOLDER_CONNECTIONS + 1
 # While binds keep coming, reports give way for this long, and then go one at a time: more would
 # take a busy server's time from the binds. Those that fall ever further behind get ever more.
 STATUS_PATIENCE = 1.0
@@ -76,10 +77,18 @@ class Reports:
 
         self._statuses = Lane(partial(limit, STATUS_PATIENCE), STATUS_CONNECTIONS, stuck_after)
         self._events = Lane(partial(limit, OVERDUE_AFTER), EVENT_CONNECTIONS, stuck_after)
+        self._placeholders = {
+            True: Lane(lambda _: window() // 2, PLACEHOLDER_CONNECTIONS, stuck_after),
+            False: Lane(partial(limit, STATUS_PATIENCE), PLACEHOLDER_CONNECTIONS, stuck_after),
+        }
+        self._lanes = [self._statuses, self._events, *self._placeholders.values()]
         self._on_dropped = on_dropped
 
     def __bool__(self) -> bool:
-        return bool(self._statuses.slots or self._events.slots)
+        return any(lane.slots for lane in self._lanes)
+
+    def placeholders(self, is_urgent: bool) -> Lane:
+        return self._placeholders[is_urgent]
 
     def status(self, namespace: str, uid: str, job: Job) -> None:
         self._statuses.add(namespace, uid, job)
@@ -93,6 +102,6 @@ class Reports:
 
     def close(self) -> set[asyncio.Task[None]]:
         """Starts no more, and returns those under way."""
-        for lane in (self._statuses, self._events):
+        for lane in self._lanes:
             lane.slots.close()
-        return self._statuses.writers | self._events.writers
+        return {writer for lane in self._lanes for writer in lane.writers}

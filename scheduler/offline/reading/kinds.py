@@ -1,16 +1,8 @@
 """The kinds that the offline commands read, beyond those that the scheduler itself does."""
 
 from scheduler.model import Kind, Object, PodSet
+from scheduler.model.workloads import PriorityClass as PriorityClass
 from scheduler.model.workloads import ReplicaSet, ReplicationController, StatefulSet
-
-
-class PriorityClass(Object, frozen=True):
-    api_version = "scheduling.k8s.io/v1"
-    kind = "PriorityClass"
-    plural = "priorityclasses"
-    namespaced = False
-    optional = True
-    fields = ("globalDefault", "preemptionPolicy", "value")
 
 
 class RuntimeClass(Object, frozen=True):

@@ -23,7 +23,7 @@ from scheduler import (
 )
 from scheduler.model import Budget
 from scheduler.model.disruptions import eviction_refusal, takes_a_disruption
-from scheduler.plugins.keep_place import KeptPlaces
+from scheduler.plugins.keep_place.places import KeptPlaces
 from scheduler.plugins.make_way.movable import Movable
 from scheduler.plugins.make_way.moves import MayMakeWay, Moves
 from scheduler.plugins.make_way.search import Search, Way

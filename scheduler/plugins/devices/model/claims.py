@@ -65,6 +65,11 @@ class ResourceClaim(DeviceObject, frozen=True):
     def is_planned(self) -> bool:
         return self.allocation is not None and self.allocation.planned is not None
 
+    def as_planned(self) -> "ResourceClaim":
+        """For a hold, which then keeps its devices after the claim has let go of them."""
+        allocation = self.allocation and msgspec.structs.replace(self.allocation, planned={})
+        return msgspec.structs.replace(self, allocation=allocation)
+
     def is_reserved_for(self, uid: str) -> bool:
         return any(consumer.uid == uid for consumer in self.reserved_for)
 

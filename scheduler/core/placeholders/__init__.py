@@ -1,0 +1,1 @@
+"""Showing kube-scheduler the room that Berth holds."""

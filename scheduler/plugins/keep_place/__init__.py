@@ -1,0 +1,1 @@
+"""keep-place: while a pod with a disk is being replaced, nobody else takes its place."""
