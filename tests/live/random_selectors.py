@@ -106,7 +106,7 @@ FORMS = {
         (<any> == <any>) ; (<any> != <any>) ; (<any> < <any>) ; (<any> || <bool>)
         (<int> < <double>) ; (<uint> >= <int>) ; (<double> <= <uint>) ; (<any> in [dyn(<any>)])
         (<int> in <ints>) ; (<string> in <map>) ; (<ints> == <ints>) ; (<map> == <map>)
-        (<optional> == <optional>) ; (type(<any>) == type(<any>)) ; (type(<any>) in [int, string])
+        (<optional> == <optional>) ; (type(<any>) == type(<any>)) ; (type(<any>) in [dyn(int)])
         (type(<ip>) == net.IP) ; (type(<time>) == google.protobuf.Timestamp) ; bool(<number_text>)
         <string>.contains(<string>) ; <string>.startsWith(<string>) ; <string>.endsWith(<string>)
         <string>.matches(<pattern>) ; matches(<string>, <pattern>) ; <any>.matches('A')
@@ -114,7 +114,8 @@ FORMS = {
         <ints>.exists_one(n, n == <small>) ; <ints>.all(i, n, i < n)
         <ints>.existsOne(i, n, i == n)
         <map>.exists(k, v, v == size(k)) ; {A}.exists(k, v, v == <any>) ; <ints>.isSorted()
-        [dyn(<any>), dyn(<any>)].isSorted() ; has(<map>.a) ; has(<map>.?a.b) ; has(dyn(<any>).a)
+        [dyn(<any>), dyn(<any>)].isSorted() ; has(<map>.a) ; has({{'m': <map>}}.?m.b)
+        has(dyn(<any>).a)
         sets.contains(<ints>, <ints>) ; sets.equivalent(<ints>, <ints>) ; <optional>.hasValue()
         sets.intersects(<strings>, <strings>) ; (<string> in device.attributes)
         has(device.attributes.other) ; device.capacity[?'other'].hasValue() ; has(device.driver)
@@ -200,8 +201,11 @@ def filled(form, random, depth):
 
 
 def expressions(random):
-    """Without end, going through all the forms in a random order."""
+    """Without end or repetition, going through all the forms in a random order."""
+    seen = set()
     forms = [form for each in FORMS.values() for form in each]
     while True:
         for form in random.sample(forms, len(forms)):
-            yield filled(form, random, random.randrange(3))
+            if (expression := filled(form, random, random.randrange(3))) not in seen:
+                seen.add(expression)
+                yield expression

@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler import Plugin, Reject
 from scheduler.memory.builders import DRIVER
 from scheduler.memory.device_builders import (
     claim_template,
@@ -361,3 +362,17 @@ def test_a_pod_with_too_many_claims_is_refused_at_once(world):
     world.add(pod("gpus", resource_claims=names), pod("disks", claims=names))
     assert "501 resourceClaims, and Berth's limit is 500" in world.why_pending("gpus")
     assert "501 volume claims, and Berth's limit is 500" in world.why_pending("disks")
+
+
+def test_nodes_that_were_not_searched_are_if_a_later_filter_refuses_the_others(monkeypatch):
+    class OnlyTheSmallest(Plugin):
+        def filter(self, pod, node):
+            return None if node.name == "n2" else Reject("node(s) would not do")
+
+    monkeypatch.setattr(survey, "STEPS_FOR_MORE_NODES", 0)
+    world = World(OnlyTheSmallest)
+    world.add(device_class("gpu"), resource_claim("c", {"a": request(), "b": request()}))
+    world.add(*(each for count in range(2, 9) for each in machine(f"n{count}", count)))
+    world.add(pod("p", resource_claims=["c"]))
+    world.wait(2)
+    assert world.node_of("p") == "n2"

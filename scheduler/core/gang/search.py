@@ -111,17 +111,14 @@ class GroupSearch:
 
     def _falling_back(self, level: int, attempt: Callable[[], bool]) -> bool:
         start = self._trial.mark()
-        self._fallback = (
-            {m: min(level, most) for m, most in self._fallbacks.items()} if level else {}
-        )
+        if not level:
+            return attempt()
+        self._fallback = {member: min(level, most) for member, most in self._fallbacks.items()}
         if not attempt():
             return False
-        may_improve = level and len(self.placements) <= BACKTRACK_MEMBERS
-        return (
-            self._improve(start)
-            if may_improve and not any(p.plan for p in self.placements)
-            else True
-        )
+        if len(self.placements) > BACKTRACK_MEMBERS or any(each.plan for each in self.placements):
+            return True
+        return self._improve(start)
 
     def _improve(self, start: tuple[int, int]) -> bool:
         """Each member keeps its node, and gets the best choice that leaves the others theirs."""

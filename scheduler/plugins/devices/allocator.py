@@ -11,6 +11,7 @@ from typing import NamedTuple
 from scheduler.containers.counting import bump
 from scheduler.plugins.devices.bounds import Need, could_serve
 from scheduler.plugins.devices.candidates import Candidate, Option, Verdicts
+from scheduler.plugins.devices.constraints import Tracked
 from scheduler.plugins.devices.model.requests import MOST_DEVICES, Alternative, Constraint, Demand
 from scheduler.plugins.devices.model.slices import Attribute, Counter
 from scheduler.plugins.devices.pools import Pool, PoolDevice
@@ -90,30 +91,6 @@ class _Restart(Exception):
     pass
 
 
-class _Tracked:
-    """A constraint, and the values of the devices chosen under it."""
-
-    def __init__(self, claim: int, constraint: Constraint) -> None:
-        self.claim, self.constraint = claim, constraint
-        self.values: list[Attribute | None] = []
-        self._value_of: dict[PoolDevice, Attribute | None] = {}
-
-    def covers(self, option: Option) -> bool:
-        return option.claim == self.claim and option.wish.is_among(self.constraint.requests)
-
-    def value_of(self, device: PoolDevice) -> Attribute | None:
-        if device not in self._value_of:
-            attribute = self.constraint.attribute
-            self._value_of[device] = device.device.attribute(device.pool.driver, attribute)
-        return self._value_of[device]
-
-    def allows(self, device: PoolDevice) -> bool:
-        value = self.value_of(device)
-        if value is None or not self.values:
-            return value is not None
-        return value not in self.values if self.constraint.distinct else value == self.values[0]
-
-
 class _Search:
     def __init__(
         self,
@@ -141,7 +118,7 @@ class _Search:
     def _run(self) -> tuple[Choice, ...] | None:
         """Keeps a stack of its own, since a pod may have any number of requests."""
         given = list(enumerate(self._given))
-        self._constraints = [[_Tracked(claim, each) for each in rules] for claim, rules in given]
+        self._constraints = [[Tracked(claim, each) for each in rules] for claim, rules in given]
         self._picked: list[dict[PoolDevice, int]] = [{} for _ in given]
         self._sizes = [0] * len(given)
         self._users: dict[PoolDevice, list[Candidate]] = {}  # without admin access
@@ -202,7 +179,7 @@ class _Search:
         self,
         position: int,
         option: Option,
-        rules: list[_Tracked],
+        rules: list[Tracked],
         start: int,
         picks: tuple[Candidate, ...],
     ) -> Iterator[tuple[Candidate, ...]]:
@@ -282,7 +259,7 @@ class _Search:
         return hopeful
 
     def _possible_values(
-        self, option: Option, rule: _Tracked, covered: list[list[Need]]
+        self, option: Option, rule: Tracked, covered: list[list[Need]]
     ) -> set[Attribute | None]:
         """Of a `matchAttribute`, those whose devices might serve all of the requests under it."""
         by_value: dict[Attribute | None, dict[Option, list[PoolDevice]]] = {}
@@ -323,10 +300,10 @@ class _Search:
     def _left(self, pool: Pool, counter: Counter) -> int:
         return pool.counters_left[counter] - self._drawn.get((pool, counter), 0)
 
-    def _rules(self, option: Option) -> list[_Tracked]:
+    def _rules(self, option: Option) -> list[Tracked]:
         return [rule for rule in self._constraints[option.claim] if rule.covers(option)]
 
-    def _blame(self, rule: _Tracked, option: Option) -> None:
+    def _blame(self, rule: Tracked, option: Option) -> None:
         detail = str(rule.constraint)
         self._broken = Shortage(Lack.CONSTRAINT, option.claim, option.wish.name, detail)
 
@@ -355,7 +332,7 @@ class _Search:
             for counter, need in device.device.counters
         )
 
-    def _take(self, option: Option, rules: list[_Tracked], candidate: Candidate) -> None:
+    def _take(self, option: Option, rules: list[Tracked], candidate: Candidate) -> None:
         device = candidate.device
         bump(self._picked[option.claim], device, 1)
         for rule in rules:
@@ -364,7 +341,7 @@ class _Search:
             self._draw(device, 1)
             self._users.setdefault(device, []).append(candidate)
 
-    def _put_back(self, option: Option, rules: list[_Tracked], candidate: Candidate) -> None:
+    def _put_back(self, option: Option, rules: list[Tracked], candidate: Candidate) -> None:
         device = candidate.device
         bump(self._picked[option.claim], device, -1)
         for rule in rules:

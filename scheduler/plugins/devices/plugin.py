@@ -52,7 +52,7 @@ from scheduler.plugins.devices.needs import (
     needs_of,
 )
 from scheduler.plugins.devices.reasons import CANNOT_ALLOCATE, Reasons
-from scheduler.plugins.devices.survey import ERRS
+from scheduler.plugins.devices.survey import ERRS, NOT_SEARCHED, Survey
 from scheduler.plugins.rules import Rule
 
 # A new pod's claims often come a moment after it. For this long it is not called unschedulable.
@@ -142,6 +142,9 @@ class DynamicResources(Plugin):
                 return self._discard(pod, old)
         if verdict.rejection:
             return None
+        if survey := self.cycle_state(pod).get(Survey):  # later filters refused all that it found
+            survey.is_thorough = True
+            verdict.turns_needed = max(verdict.turns_needed, verdict.turn + 2)
         return self._deallocate_one(pod, verdict) or self._await_abandoned_claims(pod, verdict)
 
     def is_stated(self, pod: Pod) -> bool:
@@ -271,6 +274,8 @@ class DynamicResources(Plugin):
             return
         outcomes = survey.outcomes(among)
         if (refused := among & (outcomes < 0)).any():
+            if (refused & (outcomes == NOT_SEARCHED)).any():
+                self.cycle_state(needs.pod)[Survey] = survey
             reasons = Reasons(self._devices, needs, survey)
             if survey.may_err and (erring := refused & (outcomes == ERRS)).any():
                 raise Unusable(reasons.selector_error(int(erring.argmax())))

@@ -64,6 +64,7 @@ class Survey:
         self.wanted = reduce(or_, (s.matching for s in self.selections.values()), self._erring)
         self._is_wanted = self.wanted.tobytes()
         self._by_look = Memo(4 * reach.size + 64)  # by look and steps allowed
+        self.is_thorough = False  # whether it searches all nodes although some fit
         self._seen = inventory.changes
         self._solved: tuple[int, int, Solution] | None = None
         self._outcomes = self._by_counts()
@@ -74,7 +75,8 @@ class Survey:
         outcomes = self._outcomes
         is_open = (outcomes <= NOT_SEARCHED) & rows
         fits = has_any(is_open) and has_any((outcomes >= 0) & rows)
-        open_rows = np.flatnonzero(is_open & (outcomes == _UNKNOWN) if fits else is_open)
+        skips = fits and not self.is_thorough
+        open_rows = np.flatnonzero(is_open & (outcomes == _UNKNOWN) if skips else is_open)
         if len(open_rows) > _FEW_ROWS:
             self._by_looks(open_rows, fits)
         else:
@@ -85,12 +87,13 @@ class Survey:
     def solve(self, row: int) -> Solution:
         """The devices that one node gives, or why it gives none."""
         self._catch_up()
-        is_new = not (self._solved and self._solved[:2] == (row, self._seen))
-        if is_new or not self._solved:
-            self._solved = row, self._seen, self._search(row, MOST_STEPS, explains=True)
-        solution = self._solved[2]
+        if self._solved and self._solved[:2] == (row, self._seen):
+            solution, steps = self._solved[2], 0
+        else:
+            solution = self._search(row, MOST_STEPS, explains=True)
+            self._solved, steps = (row, self._seen, solution), solution.steps
         self._outcomes[row] = self._outcome(solution)
-        self._spend(solution.steps * is_new, _SEARCH)
+        self._spend(steps, _SEARCH)
         return solution
 
     def usage(self) -> tuple[Integers, Integers]:
@@ -232,7 +235,7 @@ class Survey:
             for at in order[outcomes[order] == NOT_SEARCHED].tolist():
                 question = distinct.item(at), allowed
                 if (outcome := self._by_look.get(question)) is None:
-                    if fits and steps > STEPS_FOR_MORE_NODES:
+                    if fits and steps > STEPS_FOR_MORE_NODES and not self.is_thorough:
                         continue
                     solution = self._search(examples.item(at), allowed)
                     outcome = self._by_look.keep(question, self._outcome(solution))
