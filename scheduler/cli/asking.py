@@ -52,16 +52,14 @@ def add_question_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", choices=["table", "json"], default="table", help="default: %(default)s"
     )
-    add_source_flags(parser)
-    add_decision_flags(parser)
-
-
-def add_strict_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict",
         action="store_true",
-        help=f"exit with {EXIT_UNJUDGED}, not 0, if something was passed over or guessed",
+        help=f"exit with {EXIT_UNJUDGED}, not 0, also if something was guessed or the cluster is "
+        "not fully known. A change in your files that was not played always does that",
     )
+    add_source_flags(parser)
+    add_decision_flags(parser)
 
 
 def read_question(args: argparse.Namespace, progress: Progress) -> tuple[Inventory, Settings]:
@@ -72,9 +70,8 @@ def read_question(args: argparse.Namespace, progress: Progress) -> tuple[Invento
         inventory = load(sources_of(args), setup.settings, progress, setup.operators)
     finally:
         gc.freeze()
-        gc.set_threshold(
-            1_000_000
-        )  # the engine's indexes are as lasting, and trials leave no cycles
+        # The engine's indexes are as lasting, and trials leave no cycles.
+        gc.set_threshold(1_000_000)
         gc.enable()
     if setup.file.extenders:
         inventory.pass_over("The config's extenders", "they are not asked, and could refuse nodes")
@@ -93,9 +90,9 @@ def _note_lone_nodes(inventory: Inventory, args: argparse.Namespace) -> None:
 
 
 def exit_status(is_good: bool, inventory: Inventory, args: argparse.Namespace) -> int:
-    if not is_good:
+    if not is_good or inventory.refused:
         return 1
-    return EXIT_UNJUDGED if args.strict and inventory.unjudged else 0
+    return EXIT_UNJUDGED if inventory.has_left_out or (args.strict and inventory.unjudged) else 0
 
 
 def positive(text: str) -> int:

@@ -4,7 +4,6 @@ import argparse
 
 from scheduler.cli.asking import (
     add_question_flags,
-    add_strict_flag,
     answer_with,
     exit_status,
     page_file,
@@ -29,8 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="NAMES",
             help=f"{effect}; repeatable: {', '.join(CHECKS)}",
         )
+    parser.add_argument(
+        "--domain",
+        action="append",
+        default=[],
+        metavar="LABEL",
+        help="also lose the nodes that share each value of this label, such as a rack; repeatable",
+    )
     parser.add_argument("--html", metavar="FILE", help="also draw the findings on a page")
-    add_strict_flag(parser)
     add_question_flags(parser)
     parser.epilog = (
         "With -n, only that namespace's findings are reported. "
@@ -44,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     page = page_file(args)
     with progress_display() as progress:
         inventory, settings = read_question(args, progress)
-        answer, subject = audit(checks, args.namespace, inventory, settings, progress)
+        answer, subject = audit(checks, args.namespace, args.domain, inventory, settings, progress)
         if page:
             progress.add_task("Drawing", total=None)
             page.write([render_audit(answer, subject.cluster).encode()])

@@ -4,7 +4,6 @@ import argparse
 
 from scheduler.cli.asking import (
     add_question_flags,
-    add_strict_flag,
     answer_with,
     exit_status,
     positive,
@@ -24,7 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="stop counting here (default: %(default)s)",
     )
-    add_strict_flag(parser)
     add_question_flags(parser)
     parser.epilog = "Exit status: 0 if another replica would fit, 1 if not, 2 on an error."
 

@@ -4,7 +4,6 @@ import argparse
 
 from scheduler.cli.asking import (
     add_question_flags,
-    add_strict_flag,
     answer_with,
     exit_status,
     positive,
@@ -40,7 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--commands", action="store_true", help="print the plan as a script of kubectl commands"
     )
-    add_strict_flag(parser)
     add_question_flags(parser)
     parser.epilog = (
         "It changes nothing. Exit status: 0 if every node can be drained, 1 if not, 2 on an error."

@@ -2,7 +2,7 @@
 
 import argparse
 
-from scheduler.cli.asking import add_question_flags, answer_with, read_question
+from scheduler.cli.asking import add_question_flags, answer_with, exit_status, read_question
 from scheduler.offline.output.explanation import print_explanation
 from scheduler.offline.progress import progress_display
 from scheduler.offline.questions.explain import explain
@@ -22,4 +22,4 @@ def run(args: argparse.Namespace) -> int:
         progress.add_task("Explaining", total=None)
         answer = explain(args.pod, inventory, settings)
     answer_with(answer, print_explanation, inventory.notes, args)
-    return 0 if answer.can_run else 1
+    return exit_status(answer.can_run, inventory, args)

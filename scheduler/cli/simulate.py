@@ -4,7 +4,6 @@ import argparse
 
 from scheduler.cli.asking import (
     add_question_flags,
-    add_strict_flag,
     answer_with,
     exit_status,
     page_file,
@@ -36,7 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="add the fewest copies of this node that let everything run",
     )
     parser.add_argument("--html", metavar="FILE", help="also draw the result on a page")
-    add_strict_flag(parser)
     add_question_flags(parser)
     parser.epilog = (
         "Exit status: 0 if every pod would run and every rollout and drain would finish, "

@@ -27,9 +27,8 @@ class ClaimController:
         self._due: dict[str, None] = {}  # pods that may lack a claim
         self._awaiting: MultiMap[str, str] = MultiMap()  # such pods, by their missing template
         self._claims_due: dict[str, None] = {}
-        self._done: dict[
-            str, Pod
-        ] = {}  # by UID. One that was never here may be left out of a file.
+        # By UID. One that was never here may be left out of a file.
+        self._done: dict[str, Pod] = {}
         server.observers.append(self._observe)
         server.validators[ResourceClaim] = _validate
 

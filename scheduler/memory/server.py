@@ -1,5 +1,6 @@
 """Objects in memory, changed as the API server would change them."""
 
+import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -20,6 +21,7 @@ Manifest = dict[str, Any]
 Json = bytes | msgspec.Raw
 # The lists that a strategic patch merges here, and by which field. It replaces any other.
 _MERGE_KEYS = {"conditions": "type", "ownerReferences": "uid", "reservedFor": "uid"}
+MADE_UID = re.compile(r"\d{8}-[0-9a-f]{8}")  # as `new_uid` makes them
 _VERSION = "resourceVersion"
 
 

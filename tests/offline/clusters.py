@@ -96,3 +96,15 @@ def fates(answer, origin=None):
         for fate in answer["pods"]
         if origin in (None, fate["origin"])
     }
+
+
+def quota(hard, used=None, **spec):
+    head = {"apiVersion": "v1", "kind": "ResourceQuota"}
+    metadata = {"name": "team", "namespace": "default"}
+    return {**head, "metadata": metadata, "spec": {"hard": hard, **spec}, "status": {"used": used}}
+
+
+def limit_range(kind, **rule):
+    spec = {"limits": [{"type": kind, **rule}]}
+    metadata = {"name": "bounds", "namespace": "default"}
+    return {"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": spec}

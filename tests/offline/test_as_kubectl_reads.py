@@ -57,7 +57,9 @@ def test_every_spelling_means_what_it_means_to_kubectl(write, monkeypatch, large
 
     monkeypatch.setattr(files, "LARGE_YAML", 0 if large else 2**30)
     documents = files.read_documents([path], progress_display(), lambda _: None)
-    found = [json.loads(bytes(document.raw))["spec"] for document in documents]
+    found = [
+        json.loads(bytes(document.raw))["spec"] for document in documents if not document.is_list
+    ]
     assert list(zip(SPECS, map(canonical, found), strict=True)) == list(
         zip(SPECS, map(canonical, expected), strict=True)
     )

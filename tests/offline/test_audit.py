@@ -233,6 +233,5 @@ def test_the_page_puts_the_worst_first_and_keeps_text_as_text(put, tmp_path):
 
 
 def test_replicas_that_are_spread_evenly_are_not_told_to_spread(put):
-    web = running("Deployment", "web", ["a0", "a1", "b0", "b1"])
-    cluster = [*nodes("a0", "a1", "b0", "b1"), *web, budget("web", maxUnavailable=1)]
+    cluster = [*nodes("a0", "a1", "b0"), *running("StatefulSet", "db", ["a0", "a1", "b0"])]
     assert "no spread" in put("audit", cluster)["findings"][0]["remedies"][0]

@@ -170,6 +170,9 @@ def test_a_workloads_own_pods_count_towards_its_replicas(read, kind, owner, coun
     assert inventory.new_pods == ["default/web-1", "default/web-2"][: 1 if counts else 2]
 
 
+LOW = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "low"}}
+
+
 @pytest.mark.parametrize(
     ("manifest", "complaint"),
     [
@@ -186,14 +189,14 @@ def test_a_workloads_own_pods_count_towards_its_replicas(read, kind, owner, coun
 )
 def test_what_the_server_would_refuse_is_refused(read, manifest, complaint):
     with pytest.raises(UserError, match=f"cluster.yaml:1: .*{complaint}"):
-        read(manifest)
+        read(manifest, LOW)
 
 
 def test_a_dumps_workload_that_cannot_be_expanded_stops_nothing(read):
     spec = {"containers": [{"name": "a"}], "priorityClassName": "left-out"}
     stored = workload("Job", template={"spec": spec})
     stored["metadata"] = {"name": "old", "namespace": "x", "uid": "1", "creationTimestamp": "2030"}
-    inventory = read(stored, workload("Deployment"))
+    inventory = read(stored, workload("Deployment"), LOW)
     assert inventory.new_pods == ["default/web-0"]
     assert "Made no pods for x/old" in inventory.notes[0]
 

@@ -15,6 +15,7 @@ from tests.offline.clusters import (
     owned,
     ready,
     running,
+    stored,
     workload,
 )
 from tests.support import specs
@@ -193,14 +194,14 @@ def other(api_version, kind):
         (other("batch/v1", "CronJob"), True),
         (other("autoscaling/v2", "HorizontalPodAutoscaler"), True),
         (other("extensions/v1beta1", "Deployment"), True),
-        (other("v1", "ResourceQuota"), True),
+        (other("v1", "ResourceQuota"), False),
         (pod("p", nodeSelecter={"a": "b"}), True),
     ],
 )
-def test_strict_fails_on_what_might_have_mattered(put, applied, is_unjudged):
-    answer = put("simulate --strict", nodes("n0"), applied)
+def test_what_might_have_mattered_is_no_success(put, applied, is_unjudged):
+    answer = put("simulate", nodes("n0"), applied)
     assert (len(answer["unjudged"]), answer["status"]) == ((1, 3) if is_unjudged else (0, 0))
-    assert put("simulate", nodes("n0"), applied)["status"] == 0
+    assert put("simulate", nodes("n0"), stored(applied))["status"] == 0
 
 
 def test_a_sure_no_outranks_a_doubt_and_a_dumps_own_objects_raise_none(put):

@@ -33,7 +33,7 @@ def test_the_example_gets_its_chain_and_its_cures():
 
 def test_a_node_is_listed_with_all_its_reasons(explain):
     nodes = [node("a", unschedulable=True, taints=TAINT), node("b"), node("c")]
-    groups = explain(*nodes, pod("db", cpu=5, claims=["absent"]))["nodeGroups"]
+    groups = explain(*nodes, claim("other"), pod("db", cpu=5, claims=["absent"]))["nodeGroups"]
     assert [group["nodes"] for group in groups] == [["b", "c"], ["a"]]
     reasons = "; ".join(reason["reason"] for reason in groups[1]["reasons"])
     for part in ('"absent" not found', "unschedulable", "taint", "Insufficient cpu"):
@@ -170,7 +170,8 @@ def test_text_from_objects_stays_text_in_a_terminal(write):
     ],
 )
 def test_the_diagnosis_names_the_real_obstacle(put, cluster, fields, diagnosis):
-    assert put("explain db", [*cluster, pod("db", **fields)])["diagnosis"] == diagnosis
+    others = claim("other"), storage_class("other")  # or their kinds would not be judged
+    assert put("explain db", [*cluster, *others, pod("db", **fields)])["diagnosis"] == diagnosis
 
 
 @pytest.mark.parametrize(("cpu", "more"), [(1, []), (5, ["needs 1 more CPU on n0"])])
@@ -220,7 +221,9 @@ def test_a_neighbour_that_could_not_move_is_not_offered(put, neighbours):
 def test_a_copy_whose_source_is_missing_is_said_to_be(explain, source):
     data = claim("data", storage_class="csi", dataSource=source)
     csi = storage_class("csi", provisioner="csi.example.com")
-    answer = explain(node("a"), csi, data, pod("db", claims=["data"]))
+    head = {"apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshot"}
+    other = {**head, "metadata": {"name": "other"}, "spec": {"source": {}}}
+    answer = explain(node("a"), csi, data, other, pod("db", claims=["data"]))
     assert answer["diagnosis"] == (
         f"Its claim data is to be a copy of the {source['kind']} default/old, which was not found."
     )

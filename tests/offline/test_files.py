@@ -130,11 +130,6 @@ def test_a_file_past_the_limit_is_refused(read, monkeypatch):
         read(YAML)
 
 
-def test_an_empty_file_beside_others_gets_a_note(read):
-    (note,) = read("# nothing was exported\n").notes
-    assert note.endswith("cluster.yaml holds no object")
-
-
 def test_a_misspelt_field_gets_a_note(read):
     (note, _) = read(YAML.replace("resources", "resource")).notes
     assert "cluster.yaml:1: Pod: spec.containers[0].resource is not a field" in note

@@ -3,9 +3,10 @@
 import pytest
 
 from scheduler.errors import UserError
+from scheduler.memory.server import merged
 from scheduler.model.node import ZONE
 from scheduler.testing import pod, storage_class
-from tests.offline.clusters import bound, fates, nodes, owned, ready
+from tests.offline.clusters import both_ways, bound, fates, nodes, owned, ready
 from tests.support import ROOT
 
 DEFAULT = {"storageclass.kubernetes.io/is-default-class": "true"}
@@ -139,9 +140,64 @@ def test_a_kafka_from_before_node_pools_has_brokers_and_zookeepers(put):
     assert list(fates(answer)) == ["k-kafka-0", "k-kafka-1", "k-zookeeper-0"]
 
 
-@pytest.mark.parametrize("applied", [kafka(), pool("b", 1), postgres(plugins=[{"name": "x"}])])
-def test_the_part_of_a_resource_that_is_passed_over_is_unjudged(put, applied):
-    assert put("simulate --strict", CLUSTER, applied)["status"] == 3
+@pytest.mark.parametrize(
+    ("applied", "why"),
+    [
+        (kafka(), "its pods come from KafkaNodePools"),
+        (pool("b", 1), "its Kafka k"),
+        (postgres(plugins=[{"name": "x"}]), "spec.plugins"),
+        (postgres(affinity={"nodeSelecter": {}}), "did you mean nodeSelector?"),
+        (elastic({"name": "x", "sidecars": []}), "spec.nodeSets[0].sidecars is not a field"),
+    ],
+)
+def test_the_part_of_a_resource_that_is_passed_over_is_unjudged(put, applied, why):
+    answer = put("simulate", CLUSTER, applied)
+    assert (answer["status"], why in answer["unjudged"][0]["why"]) == (3, True)
+
+
+@both_ways
+def test_a_change_to_a_kafka_or_a_pool_meets_the_other_in_the_cluster(put):
+    def stored(item):
+        return merged(item, {"metadata": {"namespace": "default"}})
+
+    large = kafka(kafka={"resources": cpu(5), "config": {"password": "hunter2"}})
+    assert fates(put("simulate", [*CLUSTER, stored(large)], pool("b", 1))) == {"k-b-0": "room"}
+    answer = put("simulate", [*CLUSTER, stored(pool("b", 1))], large)
+    assert (fates(answer), answer["unjudged"]) == ({"k-b-0": "room"}, [])
+
+
+def test_a_plugin_that_watches_an_operators_kind_leaves_its_model_on(put, write):
+    plugin = """
+        from scheduler import Plugin, Resource
+
+        class Cluster(Resource):
+            api_version, plural = "postgresql.cnpg.io/v1", "clusters"
+
+        class Watcher(Plugin):
+            watches = (Cluster,)
+
+            def filter(self, pod, node):
+                assert self.cluster.objects(Cluster)
+    """
+    assert (
+        put(f"simulate --plugin {write(plugin, name='p.py')}", CLUSTER, postgres())["placed"] == 3
+    )
+
+
+def test_postgres_that_hibernates_gives_up_its_pods(put):
+    instance = pod("pg-1", node="n0", cpu=3, labels={"cnpg.io/cluster": "pg"})
+    cluster = [*nodes("n0"), ready(owned(instance, "Cluster", "pg")), pod("next", cpu=3)]
+    asleep = merged(postgres(1), {"metadata": {"annotations": {"cnpg.io/hibernation": "on"}}})
+    assert fates(put("simulate", cluster, asleep)) == {"next": "n0"}
+
+
+@pytest.mark.parametrize(("instances", "drained"), [(1, "a0 b0 c0"), (3, "a0 b0")])
+def test_a_maintenance_window_lifts_the_operators_budgets(put, instances, drained):
+    local = {"storage": {"size": "1Gi", "storageClass": "local-path"}}
+    question = "simulate " + " ".join(f"--drain {name}" for name in drained.split())
+    assert put(question, CLUSTER, postgres(instances, **local))["blocked"]
+    lifted = postgres(instances, **local, nodeMaintenanceWindow={"inProgress": True})
+    assert put(question, CLUSTER, lifted)["blocked"] == []
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,8 @@ from scheduler import Node, Pod
 from scheduler.model import Taint
 from scheduler.model.node import CORDON, Toleration
 from scheduler.model.selectors import ANY_NODE, NODE_NAME
-from scheduler.offline.diagnosis.amounts import amount, resource_name
 from scheduler.offline.diagnosis.causes import reshaped
-from scheduler.offline.records import zone_of
+from scheduler.offline.records import amount, resource_name, zone_of
 from scheduler.offline.simulation.outages import uncordoned
 from scheduler.state.node_info import NodeInfo
 

@@ -14,6 +14,7 @@ from scheduler.offline.diagnosis.changes import (
     moving,
     outranking,
 )
+from scheduler.offline.diagnosis.devices import abandoned_claims, freeing
 from scheduler.offline.diagnosis.neighbours import fewest_moves, priorities_on, would_make_way
 from scheduler.offline.diagnosis.obstacles import Obstacle, by_obstacles, obstacles_of
 from scheduler.offline.diagnosis.rehearsal import Rehearsal, Suggestion
@@ -22,6 +23,7 @@ from scheduler.offline.simulation.new_nodes import add_copies
 from scheduler.offline.simulation.pods import is_alive, is_node_bound
 from scheduler.offline.simulation.profiles import DEFAULT_SCHEDULER
 from scheduler.offline.simulation.simulator import Simulation
+from scheduler.plugins.devices.model.claims import ResourceClaim
 
 MOST_SUGGESTIONS = 5
 MOST_CANDIDATES = 12
@@ -73,6 +75,11 @@ class Remedies:
                 yield from islice(
                     (found for each in ranks for found in self._tried([each], node)), 1
                 )
+        if any(each.cause is Cause.DEVICE for each in in_the_way):
+            inventory = self._simulation.inventory
+            freed = [freeing(c, inventory) for c in islice(self._held_at(node), _MOST_NEIGHBOURS)]
+            if freed and not self._obstacles(node, direct + freed):
+                yield from self._tried(self._fewest(node, direct + freed), node)
         if self._obstacles(node, direct):
             loosened = list(loosenings(pod))
             removals = [] if moved else list(self._removals(node))
@@ -121,6 +128,11 @@ class Remedies:
         with self._simulation.trial():
             pod = self._rehearsal.apply(changes, node)
             return obstacles_of(pod, self._simulation, self._cluster.nodes.named([node.name]))
+
+    def _held_at(self, node: Node) -> Iterator[ResourceClaim]:
+        for claim in abandoned_claims(self._simulation.inventory):
+            if claim.allocation and claim.allocation.nodes.matches(node.name, node.labels):
+                yield claim
 
     def _removals(self, node: Node) -> Iterator[Change]:
         """The pods that may be in the way: users of its claims, its neighbours, its siblings."""

@@ -8,10 +8,10 @@ from msgspec.structs import asdict
 from scheduler import Cause, Claim, Cluster, Node, Pod, Volume
 from scheduler.containers.arrays import Mask
 from scheduler.model.node import CORDON
-from scheduler.offline.diagnosis.amounts import amount, resource_name
 from scheduler.offline.diagnosis.obstacles import Obstacle, by_obstacles, unobstructed
 from scheduler.offline.diagnosis.volumes import named_nodes, named_zones, volume_links, zones_of
-from scheduler.offline.records import some
+from scheduler.offline.records import amount, resource_name, some
+from scheduler.offline.simulation.simulator import Simulation
 from scheduler.plugins.node_affinity import NodeAffinity
 from scheduler.plugins.taints import TaintToleration
 from scheduler.plugins.volumes.zone import full_reach
@@ -66,12 +66,14 @@ def unreachable_volumes(pod: Pod, cluster: Cluster) -> Iterator[tuple[Claim, Vol
     return (pair for pair in _volumes(pod, cluster) if not full_reach(pair[1], cluster).any())
 
 
-def missing_sources(pod: Pod, cluster: Cluster) -> Iterator[str]:
+def missing_sources(pod: Pod, simulation: Simulation) -> Iterator[str]:
     """No scheduler waits for a source, so the pod gets a node and then no volume."""
-    for claim in cluster.storage.claims_of(pod):
-        if (source := claim.source) and not claim.volume_name and cluster.storage.lacks(source):
+    storage, inventory = simulation.cluster.storage, simulation.inventory
+    for claim in storage.claims_of(pod):
+        if (source := claim.source) and not claim.volume_name and storage.lacks(source):
             original = f"the {source.kind} {source.key}"
-            yield f"Its claim {claim.name} is to be a copy of {original}, which was not found."
+            if not inventory.does_without(inventory.kind(source.kind)):
+                yield f"Its claim {claim.name} is to be a copy of {original}, which was not found."
 
 
 def whereabouts(volume: Volume) -> str:

@@ -1,6 +1,7 @@
 """`berth audit`, `berth drain-plan` and `berth capacity` in a terminal."""
 
-from collections import Counter
+from itertools import groupby
+from operator import attrgetter
 
 from rich.console import Console
 from rich.text import Text
@@ -24,19 +25,15 @@ def audit_headline(audit: Audit) -> str:
 
 def print_audit(audit: Audit, console: Console) -> None:
     verdict(audit_headline(audit), not audit.errors, console)
-    totals, shown = Counter(finding.check for finding in audit.findings), Counter[str]()
-    for finding in audit.findings:
-        shown[finding.check] += 1
-        if shown[finding.check] == 1:
-            colour = "red" if finding.severity == "error" else "yellow"
-            console.print()
-            console.print(styled(f"{finding.severity}: {finding.check}", f"bold {colour}"))
-        if shown[finding.check] <= _MOST_OF_A_CHECK:
+    for (severity, check), group in groupby(audit.findings, attrgetter("severity", "check")):
+        findings, colour = list(group), "red" if severity == "error" else "yellow"
+        console.print()
+        console.print(styled(f"{severity}: {check}", f"bold {colour}"))
+        for finding in findings[:_MOST_OF_A_CHECK]:
             _indented(styled(finding.message), 2, console)
             for remedy in finding.remedies:
                 _indented(styled(f"- {remedy}", "dim"), 4, console)
-        elif shown[finding.check] == _MOST_OF_A_CHECK + 1:
-            more = totals[finding.check] - _MOST_OF_A_CHECK
+        if (more := len(findings) - _MOST_OF_A_CHECK) > 0:
             console.print(f"  ... and {more:,} more; -o json has them all")
 
 

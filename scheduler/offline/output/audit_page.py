@@ -26,9 +26,13 @@ _TITLES = {
     "stuck": "Pods that are stuck",
     "cannot-restart": "Pods that would not start again",
     "unreachable-volume": "Volumes that no node can reach",
-    "quorum": "One loss from too few replicas",
+    "stale-volume": "Local volumes that may not hold their data",
+    "unclaimed-data": "Data that a pod would leave behind",
+    "held-device": "Devices that are held for nobody",
+    "quorum": "Too few replicas, now or after one loss",
     "node-loss": "No room after losing a node",
     "zone-loss": "No room after losing a zone",
+    "domain-loss": "No room after losing some other domain",
     "budget": "Budgets that block every drain",
 }
 
@@ -38,7 +42,7 @@ def render_audit(audit: Audit, cluster: Cluster) -> str:
     for finding in audit.findings:
         by_check[finding.check].append(finding)
     summary = (
-        tag("li", tag("a", f"{check}: {len(found):,}", href=f"#{check}"), class_=CHECKS[check])
+        tag("li", tag("a", f"{check}: {len(found):,}", href=f"#{check}"), class_=found[0].severity)
         if found
         else tag("li", f"{check}: none", class_="arrives")
         for check, found in by_check.items()
@@ -64,7 +68,7 @@ def _section(check: str, findings: Sequence[Finding]) -> Html:
         cut = f", of which {len(folded)} are here" if len(findings) > len(cards) else ""
         more = tag("summary", f"{len(findings) - _OPEN_OF_A_CHECK:,} more{cut}")
         cards[_OPEN_OF_A_CHECK:] = [tag("details", more, *folded)]
-    title = tag("h2", _TITLES[check], " ", tag("small", f"{CHECKS[check]}: {check}"))
+    title = tag("h2", _TITLES[check], " ", tag("small", f"{findings[0].severity}: {check}"))
     return tag("section", title, *cards, id=check)
 
 

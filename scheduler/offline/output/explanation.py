@@ -17,6 +17,8 @@ def print_explanation(answer: Explanation, console: Console) -> None:
     if answer.scheduler is None:
         return
     console.print(styled(_verdict(answer)))
+    if answer.not_found:
+        console.print(styled(f"Its own scheduler says: {answer.reported}"))
     requests = ", ".join(f"{name} {count}" for name, count in answer.requests.items())
     console.print(styled(f"Scheduler {answer.scheduler}; requests {requests or 'nothing'}"))
     if answer.volumes:

@@ -20,7 +20,7 @@ CAUSES = {
 
 
 def print_forecast(forecast: Forecast, console: Console) -> None:
-    verdict(headline(forecast), not forecast.failures, console)
+    verdict(headline(forecast), not (forecast.failures or forecast.refused), console)
     if placed := [fate for fate in forecast.pods if fate.node]:
         heading("Would run", console)
         rows = [(f.pod, origin(f), f.node, f.zone, [v.claim for v in f.volumes]) for f in placed]
@@ -41,7 +41,9 @@ def trouble_tables(forecast: Forecast) -> list[tuple[str, list[str], list[list[s
     blocked: list[list[str | list[str]]] = [
         [entry.node, some(entry.pods), entry.message] for entry in forecast.blocked
     ]
+    refused: list[list[str | list[str]]] = [[each.what, each.why] for each in forecast.refused]
     tables = [
+        ("Changes that would be refused", ["Object", "Why"], refused),
         ("Would not run", ["Pod", "Origin", "Stopped by", "Why"], stuck),
         ("Rollouts that would stall", ["Workload", "Strategy", "Never replaced", "Why"], stalled),
         ("Drains that would not finish", ["Node", "Not evicted", "Why"], blocked),
@@ -54,7 +56,7 @@ def headline(forecast: Forecast) -> str:
     events += [f"losing zone {zone}" for zone in forecast.lost_zones]
     events += [f"losing {some(forecast.lost_nodes)}"] if forecast.lost_nodes else []
     events += [f"draining {some(forecast.drained_nodes)}"] if forecast.drained_nodes else []
-    outcomes = []
+    outcomes = [f"{len(forecast.refused)} change(s) would be refused"] if forecast.refused else []
     if forecast.pods:
         outcomes.append(f"{forecast.placed} of {len(forecast.pods)} pod(s) would run")
     if causes := Counter(CAUSES[fate.cause] for fate in forecast.pods if fate.cause):

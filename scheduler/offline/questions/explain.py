@@ -11,7 +11,6 @@ from scheduler.core.settings import Settings
 from scheduler.errors import UserError
 from scheduler.framework.profile import Profile
 from scheduler.model import Pod
-from scheduler.offline.diagnosis.amounts import amount
 from scheduler.offline.diagnosis.lost_volumes import suggestions
 from scheduler.offline.diagnosis.obstacles import Obstacle, by_obstacles, obstacles_of, unobstructed
 from scheduler.offline.diagnosis.rehearsal import Suggestion
@@ -19,7 +18,8 @@ from scheduler.offline.diagnosis.sentences import diagnose, missing_sources
 from scheduler.offline.diagnosis.volumes import VolumeLink, volume_links
 from scheduler.offline.reading import Inventory
 from scheduler.offline.reading.inventory import Unjudged
-from scheduler.offline.records import Record, some, zone_of
+from scheduler.offline.records import Record, amount, some, zone_of
+from scheduler.offline.simulation.conditions import said_of, unexplained
 from scheduler.offline.simulation.pods import is_alive
 from scheduler.offline.simulation.simulator import Simulation
 from scheduler.text import did_you_mean
@@ -53,6 +53,8 @@ class Explanation(Record, kw_only=True):
     outcome: Literal["bound", "fits", "preempts", "held", "unschedulable"] = "unschedulable"
     node: str | None = None
     message: str | None = None
+    reported: str | None = None  # what its own scheduler has said
+    not_found: list[str] = []  # the reasons in that which Berth does not find
     victims: list[str] = []
     requests: dict[str, str] = {}
     volumes: list[VolumeLink] = []
@@ -64,7 +66,7 @@ class Explanation(Record, kw_only=True):
 
     @property
     def can_run(self) -> bool:
-        return self.outcome in ("bound", "fits", "preempts")
+        return self.outcome in ("bound", "fits", "preempts") and not self.not_found
 
 
 def explain(name: str, inventory: Inventory, settings: Settings) -> Explanation:
@@ -74,7 +76,7 @@ def explain(name: str, inventory: Inventory, settings: Settings) -> Explanation:
         return bool(pod.node_name or pod.key in shown or (pod.nominated_node and pod.key != key))
 
     key = _key_of(name, inventory)
-    simulation = Simulation(inventory, settings, shows)
+    simulation = Simulation(inventory, settings, shows, asked_about=key)
     _let_others_go_first(key, shown, simulation)
     if any(update.has_changed for update in inventory.updates.values()):
         inventory.note("Pods that exist keep their templates here; `simulate` rolls changes out")
@@ -88,7 +90,14 @@ def explain(name: str, inventory: Inventory, settings: Settings) -> Explanation:
         if pod.uid in simulation.cluster.pods and found.node_name:
             simulation.cluster.remove_pod(pod.uid)
         answer = _judge(pod, simulation, wants_remedies=not found.node_name and is_alive(pod))
-    lacking = list(missing_sources(pod, simulation.cluster))
+    lacking = list(missing_sources(pod, simulation))
+    if said := said_of(found):
+        answer.reported, verdict = said, simulation.verdict(pod, thorough=True)
+        is_cured = verdict.fits and (
+            inventory.changes_the_cluster or key not in simulation.disputed
+        )
+        if not (is_cured or pod.group_key or pod.nominated_node):
+            answer.not_found = unexplained(said, verdict)
     if found.node_name:
         answer.outcome, answer.node = "bound", found.node_name
     else:
@@ -96,6 +105,11 @@ def explain(name: str, inventory: Inventory, settings: Settings) -> Explanation:
         _decide(pod, simulation, answer)
     is_new = key in inventory.new_pods or key in simulation.controllers.wanted
     answer.diagnosis = _diagnosis(answer, is_new)
+    if answer.not_found:
+        answer.diagnosis += (
+            f" Its own scheduler gives a reason that Berth does not find: {some(answer.not_found)}."
+            " If that is a plugin's, pass the same --config and --plugin."
+        )
     if lacking and answer.can_run:
         answer.diagnosis = lacking.pop(0)
     for sentence in lacking:
@@ -114,6 +128,8 @@ def _diagnosis(answer: Explanation, is_new: bool) -> str:
             return f"It is on {answer.node}, but would not be placed again: {why}"
         case "bound":
             return f"Nothing stands in its way: it is on {answer.node}."
+        case "fits" if answer.not_found:
+            return f"For all that Berth knows, it fits on {answer.node}."
         case "fits" if is_new:
             return f"Nothing stands in its way: it would go to {answer.node}."
         case "fits":

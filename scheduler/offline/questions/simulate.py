@@ -12,7 +12,7 @@ from scheduler.model.csi import NodeDrivers
 from scheduler.model.storage import Claim, StorageClass
 from scheduler.offline.questions.fates import Fate, complete
 from scheduler.offline.reading import Inventory
-from scheduler.offline.reading.inventory import Unjudged
+from scheduler.offline.reading.inventory import RefusedChange, Unjudged
 from scheduler.offline.records import Record, some, zone_of
 from scheduler.offline.simulation import outages
 from scheduler.offline.simulation.orders import Orders
@@ -40,6 +40,7 @@ class Forecast(Record):
     pods: list[Fate]
     rollouts: list[Rollout]
     blocked: list[Blocked]
+    refused: list[RefusedChange]
     unjudged: list[Unjudged]
     notes: list[str]
     added_nodes: list[str] = []
@@ -129,6 +130,7 @@ class Play:
             pods=list(fates.values()),
             rollouts=[roller.report() for roller in rollers],
             blocked=[b for node in drained for b in outages.blocked_by_budgets(node, simulation)],
+            refused=self._inventory.refused,
             unjudged=self._inventory.unjudged,
             notes=self._inventory.notes,
         )
@@ -138,6 +140,7 @@ class Play:
         simulation, written = self._simulation, set(self._inventory.new_pods)
         wanted, waiting = simulation.controllers.wanted, simulation.waiting()
         new = [pod.key for pod in waiting if pod.key in written]
+        new += self._inventory.pinned_pods
         new += [key for key, its in wanted.items() if its.update or simulation.pod(key)]
         fates = {key: Fate(key, "new") for key in new}
         earlier = dict.fromkeys([*(pod.key for pod in waiting), *wanted])

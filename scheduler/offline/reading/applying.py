@@ -6,14 +6,15 @@ from collections.abc import Iterator
 import msgspec
 
 from scheduler.errors import UserError
-from scheduler.memory.server import Manifest
+from scheduler.memory.server import Manifest, Refused
 from scheduler.model import BadObject, Budget, Kind, Node, Object, Pod
 from scheduler.model.kinds import identify
 from scheduler.model.storage import Claim, Volume
+from scheduler.offline.reading.claims import change_claim, grow_claim, size_in
 from scheduler.offline.reading.defaults import admit, complete
 from scheduler.offline.reading.files import Document, Origin
 from scheduler.offline.reading.inventory import Inventory, WorkloadName
-from scheduler.offline.reading.kinds import WORKLOAD_KINDS
+from scheduler.offline.reading.kinds import WORKLOAD_KINDS, Autoscaler
 from scheduler.offline.reading.names import require_dns_label, require_object_name
 from scheduler.offline.reading.pods import create_pod
 from scheduler.offline.reading.templates import runs_on_its_own, template_of
@@ -22,16 +23,21 @@ from scheduler.plugins.devices.model.claims import ResourceClaim
 from scheduler.text import MAX_DEPTH
 
 # Applying their manifests again would not undo a binding.
-_KEPT_IF_THERE = (Volume, Claim, ResourceClaim)
+_KEPT_IF_THERE = (Volume, ResourceClaim)
 
 
 class Applier:
-    def __init__(self, inventory: Inventory) -> None:
-        self._inventory = inventory
+    def __init__(self, inventory: Inventory, dumps: set[str]) -> None:
+        """`dumps` are the files that describe the cluster as it is."""
+        self._inventory, self._dumps = inventory, dumps
+        self.autoscalers: dict[str, Origin] = {}  # those that were written, by key
 
     def load(self, kind: Kind, document: Document, is_change: bool, makes_pods: bool) -> None:
         """A stored object. One that `is_change` was exported and perhaps edited."""
         inventory = self._inventory
+        if kind is Claim and is_change and inventory.has(Claim, identify(document.raw).key):
+            self.create(kind, document)
+            return
         if kind not in (*WORKLOAD_KINDS, Budget, Node):
             self._doubt_its_name(inventory.load(kind, document.raw), document)
             return
@@ -67,12 +73,32 @@ class Applier:
         """`source` is the operator's resource that it was made of."""
         inventory, unknown_fields = self._inventory, list[str]()
         manifest = checked_manifest(document, unknown_fields)
+        tell = inventory.pass_over if document.is_stored else inventory.leave_out
         for complaint in unknown_fields:
-            inventory.pass_over(f"{document.origin}: {document.kind}", complaint)
+            tell(f"{document.origin}: {document.kind}", complaint)
         key = identify_new(kind, manifest, inventory)
-        is_known = inventory.has(kind, key)
-        if kind in _KEPT_IF_THERE and is_known:
-            return
+        if kind is Autoscaler:
+            self.autoscalers[key] = document.origin
+        try:
+            if kind is Claim and (claim := inventory.get(Claim, key)):
+                if source:  # an operator changes nothing else
+                    grow_claim(claim, size_in(manifest.get("spec", {})), inventory)
+                else:
+                    change_claim(claim, manifest.get("spec", {}), inventory)
+            elif not (kind in _KEPT_IF_THERE and inventory.has(kind, key)):
+                self._put(kind, key, manifest, document, source)
+        except Refused as refusal:
+            inventory.refuse(f"{kind.kind} {key}", str(refusal))
+
+    def _put(
+        self,
+        kind: Kind,
+        key: str,
+        manifest: Manifest,
+        document: Document,
+        source: WorkloadName | None,
+    ) -> None:
+        inventory, is_known = self._inventory, self._inventory.has(kind, key)
         if kind in WORKLOAD_KINDS and runs_on_its_own(kind.kind, document.raw, even_if_bare=True):
             metadata = manifest["metadata"]
             name = WorkloadName(metadata["namespace"], kind.kind, metadata["name"])
@@ -85,6 +111,8 @@ class Applier:
         if kind is Pod:
             complete(manifest, inventory)
             inventory.new_pods.append(create_pod(manifest, inventory).key)
+            is_change = document.origin.source not in self._dumps and not manifest.get("status")
+            inventory.pinned_pods += [key] * bool(is_change and manifest["spec"].get("nodeName"))
         else:
             admit(manifest, inventory)
 

@@ -3,9 +3,9 @@
 from rich.progress import Progress
 
 from scheduler.errors import UserError
-from scheduler.kube.client import Client
+from scheduler.kube.client import Client, Unreachable
 from scheduler.kube.connection import connect
-from scheduler.kube.listing import list_all
+from scheduler.kube.listing import is_served, list_all
 from scheduler.model import BadObject, Kind
 from scheduler.model.kinds import collection_path, may_be_missing, other_paths
 from scheduler.offline.reading.inventory import Inventory
@@ -28,9 +28,20 @@ async def read_cluster(
             except UserError as error:
                 if not may_be_missing(kind):
                     raise
-                inventory.pass_over(f"Every {kind.kind}", str(error))
+                if await _is_served(client, kind):  # a server forbids even what it lacks
+                    inventory.pass_over(f"Every {kind.kind}", str(error))
+                    inventory.absent.add(kind)
     finally:
         await connection.close()
+
+
+async def _is_served(client: Client, kind: Kind) -> bool:
+    try:
+        return any(
+            [await is_served(client, p) for p in (collection_path(kind), *other_paths(kind))]
+        )
+    except Unreachable:
+        return True
 
 
 async def _read_kind(client: Client, kind: Kind, inventory: Inventory, progress: Progress) -> None:

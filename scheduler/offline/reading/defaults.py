@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from scheduler.memory.server import Manifest
-from scheduler.model import Object
+import msgspec
+
+from scheduler.memory.server import Manifest, Refused
+from scheduler.model import Kind, Object, decode
 from scheduler.model.kinds import qualified
 from scheduler.model.quantity import millis
+from scheduler.model.storage import Claim
 from scheduler.offline.reading.inventory import Inventory
+from scheduler.offline.reading.kinds import RuntimeClass
+from scheduler.model.workloads import PriorityClass
 from scheduler.text import did_you_mean
 
 _SYSTEM_PRIORITIES = [
@@ -17,12 +22,18 @@ _DEFAULT_CLASS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
 )
-_BRIEFLY_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+BRIEFLY_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 def admit(manifest: Manifest, inventory: Inventory) -> Object:
-    """Complete a checked manifest and add it. What the server would refuse is a ValueError."""
+    """Complete a checked manifest and add it. What the server would refuse is a ValueError.
+
+    If only a quota or a limit range stands in its way, that is Refused.
+    """
     complete(manifest, inventory)
+    if manifest["kind"] == Claim.kind:
+        json = msgspec.json.encode(manifest)
+        inventory.admission.require(decode(Claim, json), json)
     return inventory.put(manifest)
 
 
@@ -76,8 +87,9 @@ def _pod(manifest: Manifest, inventory: Inventory) -> None:
             port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
     _request_pod_limits(spec, containers)
     for container in containers:
-        _apply_limit_ranges(container["resources"], metadata["namespace"], inventory)
-        _require_requests_within_limits(container)
+        if why := _request_above_limit(container):
+            raise ValueError(why)
+        _apply_limit_ranges(container, metadata["namespace"], inventory)
     _set_priority(spec, inventory)
     _apply_runtime_class(spec, inventory)
     _tolerate_brief_outages(spec.setdefault("tolerations", []))
@@ -99,24 +111,23 @@ def _request_pod_limits(spec: Manifest, containers: list[Manifest]) -> None:
             resources.setdefault("requests", {}).setdefault(name, limit)
 
 
-def _apply_limit_ranges(resources: Manifest, namespace: str, inventory: Inventory) -> None:
-    for limit_range in inventory.manifests("LimitRange").values():
-        if limit_range["metadata"]["namespace"] != namespace:
-            continue
-        for rule in limit_range.get("spec", {}).get("limits") or ():
-            if rule.get("type") == "Container":
-                limits = rule.get("max", {}) | rule.get("default", {})
-                requests = rule.get("min", {}) | limits | rule.get("defaultRequest", {})
-                resources["limits"] = limits | resources.get("limits", {})
-                resources["requests"] = requests | resources["requests"]
+def _apply_limit_ranges(container: Manifest, namespace: str, inventory: Inventory) -> None:
+    resources = container["resources"]
+    for limit_range in inventory.admission.ranges.get(namespace, ()):
+        for requests, limits in (rule.defaults() for rule in limit_range.rules):
+            resources["limits"] = limits | resources.get("limits", {})
+            resources["requests"] = requests | resources["requests"]
+        if why := _request_above_limit(container):
+            raise Refused(422, f"{why}, which is the default of LimitRange {limit_range.key}")
 
 
-def _require_requests_within_limits(container: Manifest) -> None:
+def _request_above_limit(container: Manifest) -> str | None:
     where, resources = f"container {container.get('name', '')}: resources", container["resources"]
     limits = millis(resources.get("limits", {}), f"{where}.limits")
     for name, amount in millis(resources["requests"], f"{where}.requests").items():
         if amount > limits.get(name, amount):
-            raise ValueError(f"{where}.requests.{name} is above its limit")
+            return f"{where}.requests.{name} is above its limit"
+    return None
 
 
 def _set_priority(spec: Manifest, inventory: Inventory) -> None:
@@ -124,7 +135,7 @@ def _set_priority(spec: Manifest, inventory: Inventory) -> None:
         return
     classes = [*_SYSTEM_PRIORITIES, *inventory.manifests("PriorityClass").values()]
     if name := spec.get("priorityClassName"):
-        chosen = _named("PriorityClass", name, classes)
+        chosen = _named(PriorityClass, name, classes, inventory)
     else:
         defaults = (found for found in classes if found.get("globalDefault"))
         chosen = min(defaults, key=lambda found: found.get("value", 0), default={})
@@ -135,22 +146,22 @@ def _set_priority(spec: Manifest, inventory: Inventory) -> None:
 
 def _apply_runtime_class(spec: Manifest, inventory: Inventory) -> None:
     if name := spec.get("runtimeClassName"):
-        runtime = _named("RuntimeClass", name, inventory.manifests("RuntimeClass").values())
+        runtime = _named(RuntimeClass, name, inventory.manifests(RuntimeClass).values(), inventory)
         scheduling = runtime.get("scheduling", {})
         spec.setdefault("overhead", runtime.get("overhead", {}).get("podFixed"))
         spec["nodeSelector"] = scheduling.get("nodeSelector", {}) | spec.get("nodeSelector", {})
         spec["tolerations"] = spec.get("tolerations", []) + scheduling.get("tolerations", [])
 
 
-def _named(kind: str, name: str, candidates: Iterable[Manifest]) -> Manifest:
+def _named(kind: Kind, name: str, candidates: Iterable[Manifest], inventory: Inventory) -> Manifest:
     by_name = {found["metadata"]["name"]: found for found in candidates}
-    if name not in by_name:
-        raise ValueError(f"there is no {kind} called {name}{did_you_mean(name, by_name)}")
-    return by_name[name]
+    if name not in by_name and not inventory.does_without(kind):
+        raise ValueError(f"there is no {kind.kind} called {name}{did_you_mean(name, by_name)}")
+    return by_name.get(name, {})
 
 
 def _tolerate_brief_outages(tolerations: list[Manifest]) -> None:
-    for key in _BRIEFLY_TOLERATED:
+    for key in BRIEFLY_TOLERATED:
         if not any(
             own.get("key", "") in ("", key) and own.get("effect", "") in ("", "NoExecute")
             for own in tolerations

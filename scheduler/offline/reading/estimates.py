@@ -1,7 +1,7 @@
 """Applies what operators would make of their custom resources."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -9,41 +9,56 @@ import msgspec
 
 from scheduler.framework.operator import Operator
 from scheduler.memory.server import Manifest
-from scheduler.model import Pod
+from scheduler.model import Budget, Pod
 from scheduler.offline.reading.applying import Applier, blaming, checked_manifest, identify_new
-from scheduler.offline.reading.files import Document
+from scheduler.offline.reading.files import Document, Origin
 from scheduler.offline.reading.inventory import Inventory, Update, WorkloadName
 from scheduler.offline.reading.names import require_dns_label, require_object_name
 from scheduler.offline.reading.operators import BUILT_IN
+from scheduler.offline.reading.operators.cloudnative_pg import is_the_operators
+from scheduler.offline.reading.operators.parts import Known
 from scheduler.offline.reading.other_kinds import group_of
 from scheduler.offline.reading.pods import MAX_NEW_PODS, owned_by
 
 _MOST_OBJECTS = MAX_NEW_PODS // 10  # for one resource
+_CLUSTER = Origin("the cluster")
 
 
 class Estimates:
     def __init__(
         self,
         users_operators: Sequence[type[Operator]],
-        documents: list[Document],
+        documents: Iterable[Document],
         applier: Applier,
         inventory: Inventory,
     ) -> None:
+        """Before any file is applied, while the inventory has only the live cluster's objects."""
         self._operators = {
             (group_of(getattr(operator, "api_version", "")), operator.kind): operator
             for operator in (*BUILT_IN, *users_operators)
         }
-        self._documents, self._applier, self._inventory = documents, applier, inventory
+        self._applier, self._inventory = applier, inventory
+        groups = {group for group, _ in self._operators}
+        is_theirs = cache(lambda api_version: group_of(api_version) in groups)
+        self._documents = [
+            Document(kind.api_version, kind.kind, inventory.json(item), _CLUSTER, is_stored=True)
+            for kind in inventory.kinds
+            if is_theirs(kind.api_version)
+            for item in inventory.all(kind)
+        ]
+        self._documents += [each for each in documents if is_theirs(each.api_version)]
         self.resources = cache(self._all_of)
 
-    def apply(self, dumps: set[str]) -> list[Document]:
-        """Returns the documents that no operator takes. A dump's own have their pods already."""
-        left, latest = [], {}
-        for document in self._documents:
-            operator = self._operators.get((group_of(document.api_version), document.kind))
-            if operator is None or (document.is_stored and document.origin.source in dumps):
-                left.append(document)
+    def takes(self, document: Document) -> bool:
+        return (group_of(document.api_version), document.kind) in self._operators
+
+    def apply(self, dumps: set[str]) -> None:
+        """The resources of the cluster, or of a dump, have their pods already."""
+        latest, settled = {}, {*dumps, _CLUSTER.source}
+        for document in filter(self.takes, self._documents):
+            if document.is_stored and document.origin.source in settled:
                 continue
+            operator = self._operators[group_of(document.api_version), document.kind]
             with blaming(document.origin, document.kind):
                 resource = self._read(document)
                 require_dns_label(resource["metadata"]["namespace"], "the namespace")
@@ -52,7 +67,6 @@ class Estimates:
         for operator, resource, document in latest.values():
             with blaming(document.origin, document.kind):
                 self._expand(operator, resource, document)
-        return left
 
     def _all_of(self, group: str, kind: str) -> dict[str, list[Manifest]]:
         """By namespace. A written resource takes the place of a stored one."""
@@ -85,8 +99,14 @@ class Estimates:
 
     def _expand(self, operator: type[Operator], resource: Manifest, document: Document) -> None:
         inventory, source = self._inventory, _name_of(resource)
-        around = _Surroundings(self, inventory, source, group_of(document.api_version))
+        around = _Surroundings(self, inventory, source, document)
         pods: dict[WorkloadName, dict[str, Manifest]] = {}
+        for kind_name, name in operator.replaces(resource) if issubclass(operator, Known) else ():
+            old = WorkloadName(source.namespace, kind_name, name)
+            if kind_name != Budget.kind:
+                pods[old] = {}
+            elif is_the_operators(inventory.find(Budget, old.key) or {}):
+                inventory.delete(Budget, old.key)
         for manifest in _made_by(operator, resource, around):
             kind = inventory.find_kind(manifest["apiVersion"], manifest["kind"])
             if kind is None:
@@ -110,7 +130,7 @@ class Estimates:
         unknown_fields: list[str] = []
         pod = checked_manifest(made, unknown_fields)
         for complaint in unknown_fields:
-            self._inventory.pass_over(str(source), f"in its pods, {complaint}")
+            self._inventory.leave_out(str(source), f"in its pods, {complaint}")
         identify_new(Pod, pod, self._inventory)
         given: Manifest = next(iter(pod["metadata"].get("ownerReferences", ())), {})
         kind, name = given.get("kind", source.kind), given.get("name", source.name)
@@ -120,10 +140,11 @@ class Estimates:
 
 class _Surroundings:
     def __init__(
-        self, estimates: Estimates, inventory: Inventory, source: WorkloadName, group: str
+        self, estimates: Estimates, inventory: Inventory, source: WorkloadName, document: Document
     ) -> None:
-        self._estimates, self._inventory = estimates, inventory
-        self._source, self._group = source, group
+        self._estimates = estimates
+        self._source, self._group = source, group_of(document.api_version)
+        self._tell = inventory.pass_over if document.is_stored else inventory.leave_out
 
     def resources(self, kind: str) -> list[Manifest]:
         return self._estimates.resources(self._group, kind)[self._source.namespace]
@@ -133,7 +154,7 @@ class _Surroundings:
         return [pod for pod in near if labels.items() <= pod.labels.items()]
 
     def unjudged(self, why: str) -> None:
-        self._inventory.pass_over(str(self._source), why)
+        self._tell(str(self._source), why)
 
 
 def _made_by(operator: type[Operator], resource: Manifest, around: _Surroundings) -> list[Manifest]:

@@ -25,9 +25,16 @@ MAX_BYTES = 4 * 2**30
 SUFFIXES = (".yaml", ".yml", ".json")
 LARGE_YAML = 2**20
 
+_STANDARD_INPUT = "standard input"
 _CHUNK = 2**24
 _REPLACEMENT = "\ufffd".encode()
 _JSON_START = re.compile(rb"\s*[\[{]")
+# What `kubectl cluster-info dump` prints between its Lists. A log may hold anything.
+_LOG = re.compile(
+    rb"^==== START (logs for .*) ====\r?\n(?s:.*?)(?:==== END \1 ====|\Z)"
+    rb"|^Cluster info dumped to .*",
+    re.MULTILINE,
+)
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -65,26 +72,39 @@ class Document(NamedTuple):
     origin: Origin
     is_stored: bool  # an API server has filled in its defaults
 
+    @property
+    def is_list(self) -> bool:
+        return not len(self.raw)
+
 
 _head = msgspec.json.Decoder(_Head | None)
 _items = msgspec.json.Decoder(list[Raw] | None)
 
 
 def read_documents(paths: Iterable[str], progress: Progress, note: Note) -> Iterator[Document]:
-    """`note` is told what was accepted, as kubectl accepts it, and may not be what was meant."""
+    """Each List comes too, before its items and without them.
+
+    `note` is told what was accepted, as kubectl accepts it, and may not be what was meant.
+    """
+    paths = list(paths)
     for source, data in _contents(paths):
         try:
             if not (data.isascii() and b"\0" not in data[:4]):
                 data = decode_text(data).encode()
+            if b"\n==== START logs" in data or b"Cluster info dumped" in data[-200:]:
+                data = _LOG.sub(lambda log: b"\n" * log[0].count(b"\n"), data)
             has_bad_bytes, is_empty = _REPLACEMENT in data, True
             for document in _parse(data, source, progress, note):
                 is_empty = False
                 if document.is_stored or _is_applied(document, has_bad_bytes, note):
                     yield document
-            if is_empty:
-                note(f"{source} holds no object")
         except RecursionError:
             raise UserError(f"{source}: nested more than {MAX_DEPTH} levels deep") from None
+        # Mostly the command that should have written it has failed. A folder may have notes.
+        if is_empty and (source in paths or source == _STANDARD_INPUT or not data.strip()):
+            raise UserError(f"{source} is empty: there is no Kubernetes object in it")
+        if is_empty:
+            note(f"{source} holds no object")
 
 
 def _is_applied(document: Document, has_bad_bytes: bool, note: Note) -> bool:
@@ -112,7 +132,7 @@ def _contents(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
             if given == "-":
                 if sys.stdin is None:
                     raise UserError("standard input is closed")
-                yield "standard input", _read(sys.stdin.buffer, "standard input")
+                yield _STANDARD_INPUT, _read(sys.stdin.buffer, _STANDARD_INPUT)
                 continue
             for path in files_in(given):
                 with open(path, "rb") as file:
@@ -206,6 +226,7 @@ def _whole_yaml_values(
         kind = value.get("kind") if isinstance(value, dict) else None
         if isinstance(kind, str) and kind.endswith("List") and isinstance(value.get("items"), list):
             # Taken apart here, while each item's line is known.
+            yield Raw(msgspec.json.encode(value | {"items": []})), line, None
             for item in value["items"]:
                 head = _Head(str(value.get("apiVersion")), kind)
                 yield Raw(msgspec.json.encode(item)), lines.get(id(item), line), head
@@ -222,6 +243,7 @@ def _unpack(raw: Raw, origin: Origin, parent: _Head | None = None) -> Iterator[D
             return
         elif (head.kind or "").endswith("List") and len(head.items) > 0:
             items = _items.decode(head.items)
+            yield Document(head.api_version or "", head.kind or "", b"", origin, is_stored=True)
         else:
             yield _document(head, raw, origin, parent)
             return

@@ -12,8 +12,10 @@ from scheduler.memory.volumes import VolumeController
 from scheduler.model import Kind, Node, Object, Pod
 from scheduler.model.selectors import Selector
 from scheduler.model.storage import Claim
+from scheduler.offline.reading.admission import Admission
 from scheduler.offline.reading.files import Origin
-from scheduler.offline.reading.kinds import ADMISSION_KINDS, WORKLOAD_KINDS
+from scheduler.offline.reading.kinds import ADMISSION_KINDS, WORKLOAD_KINDS, Autoscaler
+from scheduler.offline.reading.operators import KINDS as OPERATORS_KINDS
 from scheduler.offline.reading.templates import runs_on_its_own
 from scheduler.plugins import settings_for
 from scheduler.plugins.devices.model.claims import ResourceClaim, ResourceClaimTemplate
@@ -21,6 +23,13 @@ from scheduler.plugins.devices.model.claims import ResourceClaim, ResourceClaimT
 
 class Unjudged(msgspec.Struct, frozen=True):
     """What might have made pods or decided their place, and was passed over or guessed."""
+
+    what: str
+    why: str
+
+
+class RefusedChange(msgspec.Struct):
+    """An object of the files that the cluster would not take."""
 
     what: str
     why: str
@@ -52,18 +61,26 @@ class Inventory(ApiServer):
     def __init__(self, kinds: Iterable[Kind], now: float, namespace: str = "default") -> None:
         """`kinds` are the plugins'. The built-in ones are read whichever plugins run."""
         first: list[Kind] = [*ADMISSION_KINDS, ResourceClaimTemplate, *settings_for().kinds]
-        super().__init__([*first, *kinds, *WORKLOAD_KINDS], now)
+        super().__init__([*first, *kinds, *WORKLOAD_KINDS, Autoscaler, *OPERATORS_KINDS], now)
+        self.began = now
         self.namespace = namespace  # of what names none
         self.is_live = False  # whether a cluster was listed
         self.is_saved = False  # or a snapshot read
+        self.is_of_old_format = False
+        self.absent: set[Kind] = set()  # the kinds of which nothing is known
+        self.changes_the_cluster = False  # the files have more than workloads, beside a dump
         self.notes: list[str] = []  # what the reader should know about how it was read
         self.unjudged: list[Unjudged] = []  # each is a note too
+        self.has_left_out = False  # some of that is a change in the files
+        self.refused: list[RefusedChange] = []
         self.new_pods: list[str] = []  # the keys of the pods that were written, and not stored
+        self.pinned_pods: list[str] = []  # those of them that are to start on a node they name
         self.new_nodes: list[str] = []  # the names of those that the files add to a cluster
         self.wanted_pods = 0  # how many the workloads lack
         # The workloads that may lack pods, since they are from files other than a snapshot.
         self.origins: dict[WorkloadName, tuple[Origin, str]] = {}  # with the kind written there
         self.updates: dict[WorkloadName, Update] = {}
+        self.admission = Admission(self)
         self.volume_controller = VolumeController(self, automatic=True)
         self.volume_controller.on_provisioned.append(self._note_unknown_zone)
         self.claim_controller = ClaimController(self, self._note_prepared)
@@ -91,7 +108,24 @@ class Inventory(ApiServer):
             self.unjudged.append(Unjudged(what, why))
 
     def leave_out(self, what: str, why: str) -> None:
+        """For what the files would change, and is not played."""
+        self.has_left_out = True
         self.pass_over(what, why)
+
+    def refuse(self, what: str, why: str) -> None:
+        if (text := f"{what} would be refused: {why}") not in self._noted:
+            self.note(text)
+            self.refused.append(RefusedChange(what, why))
+
+    def lacks(self, kind: Kind) -> bool:
+        return kind in self.absent
+
+    def does_without(self, kind: Kind) -> bool:
+        """For one that a pod needs and that is not there: whether it may exist all the same."""
+        if self.lacks(kind):
+            why = "none is at hand, so those that are named are taken to stand in no pod's way"
+            self.pass_over(f"Every {kind.kind}", why)
+        return self.lacks(kind)
 
     def pods_of(self, owner: WorkloadName) -> list[Pod]:
         """A Deployment's are those of the ReplicaSets that are named after it."""

@@ -1,8 +1,11 @@
 """The kinds that the offline commands read, beyond those that the scheduler itself does."""
 
 from scheduler.model import Kind, Object, PodSet
-from scheduler.model.workloads import PriorityClass as PriorityClass
-from scheduler.model.workloads import ReplicaSet, ReplicationController, StatefulSet
+from scheduler.model.resource import Resource
+from scheduler.model.wire import under
+from scheduler.model.workloads import PriorityClass, ReplicaSet, ReplicationController, StatefulSet
+from scheduler.offline.reading.admission.limits import LimitRange
+from scheduler.offline.reading.admission.quotas import ResourceQuota
 
 
 class RuntimeClass(Object, frozen=True):
@@ -14,12 +17,12 @@ class RuntimeClass(Object, frozen=True):
     fields = ("handler", "overhead", "scheduling")
 
 
-class LimitRange(Object, frozen=True):
-    api_version = "v1"
-    kind = "LimitRange"
-    plural = "limitranges"
+class Autoscaler(Resource, frozen=True):
+    api_version = "autoscaling/v2"
+    kind = "HorizontalPodAutoscaler"
+    plural = "horizontalpodautoscalers"
     optional = True
-    fields = ("spec",)
+    fields = under("spec", "minReplicas scaleTargetRef")
 
 
 class Deployment(PodSet, frozen=True):
@@ -42,7 +45,8 @@ class Job(Object, frozen=True):
     plural = "jobs"
 
 
-ADMISSION_KINDS: tuple[Kind, ...] = (PriorityClass, RuntimeClass, LimitRange)  # to complete a pod
+ADMISSION_KINDS: tuple[Kind, ...] = (PriorityClass, RuntimeClass, LimitRange, ResourceQuota)
+PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 ONLY_IN_FILES: tuple[Kind, ...] = (Job,)
 WORKLOAD_KINDS: tuple[Kind, ...] = (
     DaemonSet,

@@ -2,7 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from rich.progress import Progress
@@ -12,14 +14,23 @@ from scheduler.errors import UserError
 from scheduler.framework.operator import Operator
 from scheduler.model import Budget, Kind, Node, Pod
 from scheduler.model.kinds import identify
+from scheduler.model.storage import Claim, Volume
+from scheduler.offline.reading.admission.quotas import ResourceQuota
 from scheduler.offline.reading.applying import Applier, blaming, checked_manifest
 from scheduler.offline.reading.defaults import admit
 from scheduler.offline.reading.estimates import Estimates
 from scheduler.offline.reading.files import Document, read_documents
 from scheduler.offline.reading.inventory import Inventory
-from scheduler.offline.reading.kinds import ADMISSION_KINDS, WORKLOAD_KINDS
+from scheduler.offline.reading.kinds import ADMISSION_KINDS, WORKLOAD_KINDS, Autoscaler, DaemonSet
 from scheduler.offline.reading.other_kinds import why_it_matters
-from scheduler.offline.reading.snapshots import note_what_snapshots_lack, snapshots_among
+from scheduler.offline.reading.snapshots import (
+    FORMAT,
+    kinds_in,
+    migrate,
+    note_what_snapshots_lack,
+    snapshots_among,
+)
+from scheduler.offline.reading.updates import autoscale
 from scheduler.text import did_you_mean
 
 
@@ -39,45 +50,69 @@ def load(
 ) -> Inventory:
     """The files' objects, over the live cluster's unless the files hold nodes of their own."""
     inventory = Inventory(settings.kinds, time.time())
-    documents, others = _by_kind(sources.files, inventory, progress)
+    documents, others, lists = _by_kind(sources.files, inventory, progress)
     if sources.live or not documents[Node]:
         _read_cluster(sources, inventory, progress)
     inventory.namespace = sources.namespace or inventory.namespace
     snapshots = snapshots_among(documents[Node])
     inventory.is_saved = bool(snapshots)
+    inventory.is_of_old_format = any(header.format < FORMAT for header in snapshots.values())
+    whole = set(inventory.kinds) if inventory.is_live else kinds_in(snapshots, inventory)
+    held = {*lists, *(kind for kind in documents if documents[kind])}
+    inventory.absent |= set(inventory.kinds) - held - whole
     # The other files change what these describe, whichever comes first on the command line.
     dumps = {document.origin.source for document in documents[Node]}
     dumps |= {document.origin.source for document in documents[Pod] if document.is_stored}
-    changeable: list[Kind] = [*WORKLOAD_KINDS, Budget]
+    changeable: list[Kind] = [*WORKLOAD_KINDS, Budget, Claim, Autoscaler, *ADMISSION_KINDS]
     for kind in changeable:
         documents[kind].sort(key=lambda document: document.origin.source not in dumps)
 
-    applier = Applier(inventory)
+    applier = Applier(inventory, dumps)
+    estimates = Estimates(operators, chain(others, *documents.values()), applier, inventory)
     in_order = [(kind, document) for kind in inventory.kinds for document in documents[kind]]
     stored = [(kind, document) for kind, document in in_order if document.is_stored]
     written = [(kind, document) for kind, document in in_order if not document.is_stored]
+    has_cluster = inventory.is_live or inventory.is_saved
     for kind, document in progress.track(stored, description="Decoding"):
-        is_saved = document.origin.source in snapshots  # and so lacks no pod that the cluster had
-        is_change = (
-            inventory.is_live or inventory.is_saved
-        ) and document.origin.source not in dumps
-        with blaming(document.origin, document.kind):
+        source = document.origin.source
+        try:  # a `with` for each object would take a tenth of the time
             if written and kind in ADMISSION_KINDS:  # nothing else looks at their types
                 checked_manifest(document, [])
-            applier.load(kind, document, is_change, makes_pods=not is_saved)
-    for kind, document in progress.track(written, description="Checking"):
-        with blaming(document.origin, document.kind):
-            applier.create(kind, document)
-    estimates = Estimates(operators, others, applier, inventory)
-    _pass_over(estimates.apply(dumps), dumps, inventory)
+            # A snapshot lacks no pod that the cluster had.
+            applier.load(
+                kind, document, has_cluster and source not in dumps, source not in snapshots
+            )
+        except (ValueError, RecursionError):
+            with blaming(document.origin, document.kind):
+                raise
+    migrate(inventory)
+    inventory.absent |= set(_kinds_left_out(inventory)) - whole
+    for are_rules in (True, False):
+        for kind, document in progress.track(written, description="Checking"):
+            if (kind in ADMISSION_KINDS) == are_rules:
+                with blaming(document.origin, document.kind):
+                    applier.create(kind, document)
+        if are_rules:
+            _start_admission(inventory)
+    estimates.apply(dumps)
+    autoscale(applier.autoscalers, inventory)
+    _pass_over([each for each in others if not estimates.takes(each)], dumps, inventory)
     if len(inventory.new_nodes) == len(inventory.objects(Node)):  # they are the whole cluster
         inventory.new_nodes.clear()
+    inventory.changes_the_cluster = any(
+        kind not in (*WORKLOAD_KINDS, Pod) and document.origin.source not in dumps
+        for kind, document in written
+    )
+    if 0 < lists[Pod] <= 2 and lists[None] and lists[DaemonSet]:
+        why = "without --all-namespaces it lacks most namespaces' pods, so nodes seem emptier"
+        inventory.pass_over("The cluster-info dump", why)
 
     inventory.volume_controller.sync()  # stored claims that are unbound stay so: they are stuck
-    for pod in inventory.all(Pod):
+    pods = inventory.objects(Pod).values()
+    for pod in (pod for pod in pods if pod.resource_claims):
         inventory.claim_controller.reconsider(pod)
     inventory.claim_controller.sync()
-    in_use = {pod.namespace for pod in inventory.all(Pod)}
+    in_use = {pod.namespace for pod in pods}
     for name in sorted(in_use.union(name.namespace for name in inventory.origins)):
         if not inventory.has("Namespace", name):
             admit({"kind": "Namespace", "metadata": {"name": name}}, inventory)
@@ -87,19 +122,40 @@ def load(
 
 def _by_kind(
     files: Sequence[str], inventory: Inventory, progress: Progress
-) -> tuple[dict[Kind, list[Document]], list[Document]]:
-    """The objects of the kinds that are read, and the others."""
+) -> tuple[dict[Kind, list[Document]], list[Document], Counter[Kind | None]]:
+    """The objects of the kinds that are read, the others, and how many Lists each kind has."""
     documents: dict[Kind, list[Document]] = defaultdict(list)
     others: list[Document] = []
+    lists: Counter[Kind | None] = Counter()
+    find_kind = cache(inventory.find_kind)
     for document in read_documents(files, progress, inventory.note):
-        if kind := inventory.find_kind(document.api_version, document.kind):
+        if document.is_list:
+            lists[find_kind(document.api_version, document.kind.removesuffix("List"))] += 1
+        elif kind := find_kind(document.api_version, document.kind):
             documents[kind].append(document)
         else:
             _refuse_misspelt_kind(document, inventory)
             others.append(document)
     if files and not documents and not others:
         raise UserError(f"there is no Kubernetes object in {', '.join(files)}")
-    return documents, others
+    return documents, others, lists
+
+
+def _kinds_left_out(inventory: Inventory) -> Iterator[Kind]:
+    """A dump lacks them even if the user's own files have some."""
+    claims, pods = inventory.objects(Claim).values(), inventory.objects(Pod).values()
+    if not claims and any(pod.claims and pod.node_name for pod in pods):
+        yield Claim
+    if not inventory.objects(Volume) and any(claim.is_bound for claim in claims):
+        yield Volume
+
+
+def _start_admission(inventory: Inventory) -> None:
+    inventory.admission.start()
+    for quota in inventory.all(ResourceQuota):
+        if quota.not_counted:
+            why = f"Berth does not count {', '.join(quota.not_counted)}"
+            inventory.pass_over(f"{quota.kind} {quota.key}", why)
 
 
 def _pass_over(documents: list[Document], dumps: set[str], inventory: Inventory) -> None:
@@ -109,7 +165,8 @@ def _pass_over(documents: list[Document], dumps: set[str], inventory: Inventory)
     for document in documents:
         why = why_it_matters(document.api_version, document.kind)
         if why and not (document.is_stored and document.origin.source in dumps):
-            inventory.pass_over(f"{document.kind} {identify(document.raw).key}".strip(), why)
+            tell = inventory.pass_over if document.is_stored else inventory.leave_out
+            tell(f"{document.kind} {identify(document.raw).key}".strip(), why)
         else:
             namesake = f" of {document.api_version}" if document.kind in names else ""
             ignored[document.kind + namesake] += 1

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from scheduler.memory.server import Json, Manifest
-from scheduler.model import Node, Pod
+from scheduler.memory.server import Json, Manifest, Refused
+from scheduler.model import Node, Pod, decode
 from scheduler.model.storage import Claim
 from scheduler.offline.reading.defaults import admit
 from scheduler.offline.reading.inventory import Inventory
@@ -16,7 +16,10 @@ MAX_NEW_PODS = 200_000
 
 
 def create_pod(manifest: Manifest, inventory: Inventory) -> Pod:
-    """Of a manifest that is complete."""
+    """Of a manifest that is complete. Raises Refused."""
+    if inventory.admission.has_rules(manifest["metadata"]["namespace"]):
+        json = msgspec.json.encode(manifest)
+        inventory.admission.require(decode(Pod, json), json)
     key = inventory.put(manifest).key
     _create_claims(inventory.objects(Pod)[key], manifest, inventory)
     return inventory.objects(Pod)[key]
@@ -55,7 +58,10 @@ def _create_claims(pod: Pod, manifest: Manifest, inventory: Inventory) -> None:
         if volume.get("ephemeral") and not inventory.has(Claim, f"{pod.namespace}/{name}"):
             template = volume["ephemeral"].get("volumeClaimTemplate", {})
             claim = from_template("PersistentVolumeClaim", template, name, pod.namespace)
-            admit(owned_by(claim, "Pod", pod.name, pod.uid), inventory)
+            try:
+                admit(owned_by(claim, "Pod", pod.name, pod.uid), inventory)
+            except Refused as refusal:  # the pod is made all the same, and waits
+                inventory.note(f"The claim {pod.namespace}/{name} is not made: {refusal}")
     inventory.claim_controller.sync()  # at once, since pods queue in the order of their versions
 
 

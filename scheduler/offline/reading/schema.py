@@ -17,6 +17,7 @@ _QUANTITIES = {
     "default",
     "defaultRequest",
     "divisor",
+    "hard",
     "limits",
     "max",
     "maxLimitRequestRatio",
@@ -26,6 +27,7 @@ _QUANTITIES = {
     "podFixed",
     "requests",
     "sizeLimit",
+    "used",
 }
 _LABELS = (".labels", ".matchLabels", ".nodeSelector", ".selector")
 _NAMED_BY_DNS_LABEL = ("V1Container", "V1Volume")

@@ -5,15 +5,17 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from scheduler.core.settings import Settings
-from scheduler.model import Pod
+from scheduler.memory.server import MADE_UID
+from scheduler.model import Kind, Pod
 from scheduler.model.annotations import is_listed
 from scheduler.model.kinds import qualified
+from scheduler.offline.reading.defaults import BRIEFLY_TOLERATED
 from scheduler.offline.reading.files import Document
 from scheduler.offline.reading.inventory import Inventory, Unjudged
 from scheduler.plugins import settings_for
 from scheduler.plugins.rules import OFF_BY_DEFAULT
 
-FORMAT = 2
+FORMAT = 3
 # The first format has no header, and is known by its first bytes.
 _FIRST_FORMAT = b'{"apiVersion":"v1","kind":"List","items":[\n{"apiVersion"'
 _HEADER_STARTS_WITHIN = 200
@@ -45,6 +47,28 @@ def snapshots_among(nodes: Iterable[Document]) -> dict[str, Header]:
     return {source: header for source, data in files.items() if (header := _header(data))}
 
 
+def kinds_in(snapshots: Mapping[str, Header], inventory: Inventory) -> set[Kind]:
+    """Those of which they hold all that there were, even if that is none."""
+    return {
+        kind
+        for header in snapshots.values()
+        for kind in inventory.kinds
+        if qualified(kind.api_version, kind.kind) in header.kinds
+        or (header.format == 1 and not kind.api_version.startswith("resource.k8s.io/"))
+    }
+
+
+def migrate(inventory: Inventory) -> None:
+    """Before format 3, the pods that Berth made from files lacked the default tolerationSeconds."""
+    for pod in inventory.all(Pod) if inventory.is_of_old_format else ():
+        if MADE_UID.fullmatch(pod.uid) and pod.owner and pod.owner[0] != "DaemonSet":
+            manifest = inventory.manifest(pod)
+            for toleration in manifest["spec"].get("tolerations") or ():
+                if toleration.get("key") in BRIEFLY_TOLERATED:
+                    toleration.setdefault("tolerationSeconds", 300)
+            inventory.load(Pod, msgspec.json.encode(manifest))
+
+
 def note_what_snapshots_lack(
     snapshots: Mapping[str, Header], settings: Settings, inventory: Inventory
 ) -> None:
@@ -59,8 +83,9 @@ def note_what_snapshots_lack(
                 f"{what} is in format 1, which has no templates, numbers of replicas, "
                 "Deployments, DaemonSets, devices or sources of clones; take it again if you can"
             )
-        if header.format == 1 and any(pod.resource_claims for pod in inventory.all(Pod)):
-            inventory.pass_over(what, "it has no devices, so pods that claim some fit nowhere")
+        if header.format < FORMAT:
+            why = "has no ResourceQuotas, autoscalers, operators' resources or volumes' paths"
+            inventory.pass_over(what, f"format {header.format} {why}; take it again if you can")
         kept = header.annotations or kept_annotations(settings_for())
         for subscriber in added:
             kinds = {qualified(kind.api_version, kind.kind) for kind in subscriber.watches}

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -150,11 +151,12 @@ class Budgets:
     def _open(self, budget: Budget) -> Manifest:
         """Returns its status, if that counts."""
         manifest = self._inventory.manifest(budget)
-        given = manifest.get("spec") or {}
-        if (spec := as_a_drain_meets_it(given)) is not None:
+        if (
+            spec := as_a_drain_meets_it(manifest, partial(self._inventory.find, Budget))
+        ) is not None:
             account = self.accounts[budget.key] = Account(budget, spec)
             self._by_namespace[budget.namespace].add(account, account.selector)
-        return (manifest.get("status") or {}) if spec is given else {}
+        return (manifest.get("status") or {}) if spec is manifest.get("spec") else {}
 
     def _count(self, old: Pod | None, new: Pod | None) -> None:
         for account in self.of(old) if old else ():

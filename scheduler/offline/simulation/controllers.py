@@ -1,6 +1,6 @@
 """The workloads' controllers: which one a pod or a name belongs to, and when each acts."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from scheduler.errors import UserError
 from scheduler.memory.server import Change
@@ -52,6 +52,7 @@ class Controllers:
         self._due: dict[Workload, None] = {}
         self._refused: dict[Workload, bool] = {}  # those that try again when time passes
         self.wanted: dict[str, Workload] = {}  # the pods that were lacking at the start, by key
+        self.rejected: dict[str, NotMade] = {}  # the written pods that their nodes would not run
         owners: dict[tuple[str, tuple[str, str]], list[Pod]] = {}
         for pod in inventory.objects(Pod).values():
             if pod.owner:
@@ -142,7 +143,14 @@ class Controllers:
     def why_not_made(self, key: str) -> NotMade | None:
         """None if no controller wants such a pod."""
         workload = self._vacant.get(key)
-        return workload.why_not_made(key) if workload and key in workload.vacancies else None
+        is_wanted = workload and key in workload.vacancies
+        return workload.why_not_made(key) if workload and is_wanted else self.rejected.get(key)
+
+    def refusals(self) -> Iterator[tuple[str, NotMade, Workload | None]]:
+        """The keys of the pods that the API server or a kubelet has refused."""
+        yield from ((key, why, None) for key, why in self.rejected.items())
+        for workload in self._refused:
+            yield from ((k, v.why, workload) for k, v in workload.vacancies.items() if v.why)
 
     def predecessor(self, key: str) -> Pod | None:
         vacancy = self._vacant[key].vacancies.get(key) if key in self._vacant else None

@@ -23,10 +23,14 @@ class OutOfService(Index):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.nodes: dict[str, frozenset[str]] = {}  # their names, by what has happened to them
+        self.pods: dict[str, str] = {}  # by UID: what their own schedulers hold against them
 
 
 class Outage(Plugin):
-    """Keeps even the pods that tolerate everything off the nodes that are out of service."""
+    """Keeps even the pods that tolerate everything off the nodes that are out of service.
+
+    It also keeps pending the pods that their own schedulers refuse for reasons unknown to Berth.
+    """
 
     indexes = (OutOfService,)
     reads_annotations = ()
@@ -34,13 +38,18 @@ class Outage(Plugin):
 
     def __init__(self, cluster: Cluster, args: object) -> None:
         super().__init__(cluster, args)
-        self._out = cluster.index(OutOfService).nodes
+        self._out, self._said = cluster.index(OutOfService).nodes, cluster.index(OutOfService).pods
 
     def queue_key(self, pod: Pod) -> float:
         """A DaemonSet's pod is on a node before any other comes."""
         return not is_node_bound(pod)
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
+        if said := self._said.get(pod.uid):
+            phrase = f'is refused by the pod\'s own scheduler, which says "{said.rstrip(".")}"'
+            yield Refusal(
+                nodes.present, f"refused by its own scheduler ({said})", False, phrase=phrase
+            )
         for state, names in self._out.items():
             rows = nodes.cached((Outage, names), lambda: nodes.named(names))  # noqa: B023
             yield Refusal(rows, f"node(s) were {state}", False, phrase=f"is {state}")

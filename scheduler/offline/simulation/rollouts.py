@@ -51,9 +51,11 @@ def roll_out(simulation: Simulation, restarts: Sequence[str] = ()) -> list["Roll
             strategy = workload.strategy(restarts=name in restarted)
         except ValueError as error:
             raise UserError(f"{name}: {error}") from None
-        if old and strategy.held_by:
-            advice = "" if name.kind == "Job" else "; --restart tries the new template"
-            inventory.leave_out(str(name), f"no pod is replaced: {strategy.held_by}{advice}")
+        if old and name.kind == "Job":
+            inventory.refuse(str(name), "spec.template of a Job cannot be changed")
+        elif old and strategy.held_by:
+            why = f"no pod is replaced: {strategy.held_by}; --restart tries the new template"
+            inventory.leave_out(str(name), why)
         elif old:
             if strategy.name == "OnDelete":
                 inventory.note(

@@ -5,7 +5,7 @@ controllers run around the engine's dry run, and everything is undone on leaving
 "what if?" is asked.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
 from typing import TypeVar
@@ -25,7 +25,11 @@ from scheduler.memory.driver import Driver
 from scheduler.memory.trials import STILL_WAITS, TrialDriver, Waiting
 from scheduler.model.node import UNREACHABLE
 from scheduler.offline.reading import Inventory
+from scheduler.offline.reading.pods import create_copy
+from scheduler.offline.reading.stand_ins import StandIns
+from scheduler.offline.records import some
 from scheduler.offline.simulation.budgets import Budgets
+from scheduler.offline.simulation.conditions import said_of, unexplained
 from scheduler.offline.simulation.controllers import Controllers
 from scheduler.offline.simulation.pods import NotMade, is_alive
 from scheduler.offline.simulation.profiles import (
@@ -54,7 +58,8 @@ class Simulation:
     """It changes the inventory, as a scheduler changes its cluster.
 
     The scheduler sees only the pods that it `shows`. With `as_it_is`, other schedulers' pods are
-    not confined to Berth's pool of nodes.
+    not confined to Berth's pool of nodes. The pod with the key `asked_about` stays even if it is
+    terminating, and is tried even if its own scheduler knows of an obstacle that Berth does not.
     """
 
     def __init__(
@@ -63,11 +68,15 @@ class Simulation:
         settings: Settings,
         shows: Callable[[Pod], bool] = lambda _: True,
         as_it_is: bool = False,
+        asked_about: str = "",
     ) -> None:
         self.inventory, self.began = inventory, inventory.now
         self.preempted: dict[str, tuple[Pod, Pod]] = {}  # victim and preemptor, by victim's key
+        self.disputed: set[str] = set()  # the keys of pods that fit, whatever their conditions say
         self.known_schedulers = {DEFAULT_SCHEDULER, *(each.name for each in settings.profiles)}
         self._longest_backoff = settings.longest_backoff
+        self._stand_ins = StandIns(inventory)
+        self._stand_ins.sync()
         self.controllers = Controllers(inventory, self._ask_kubelet)
         self.budgets = Budgets(inventory, self.controllers)
         self.driver = driver = Driver(
@@ -81,6 +90,9 @@ class Simulation:
         driver.controllers.append(self)
         driver.on_eviction, driver.remind_controllers = self._note_eviction, self._remind
         self._trials.before_preempting = self.budgets.write_statuses
+        self._heed_conditions(asked_about)
+        self._let_pods_go(asked_about)
+        self._start_pinned_pods()
         self.controllers.start()
         self.sync()
 
@@ -88,6 +100,7 @@ class Simulation:
         """Lets the controllers act, and not the scheduler."""
         self._drivers.sync()
         self.controllers.sync()
+        self._stand_ins.sync()
         self.inventory.volume_controller.sync()
         self.inventory.claim_controller.sync()
         if not self.cluster.in_trial:
@@ -248,6 +261,44 @@ class Simulation:
         yield
         self.driver.on_decision = lambda: None
         progress.remove_task(task)
+
+    def _heed_conditions(self, asked_about: str) -> None:
+        """Before anything changes: a pod that fits, for all that Berth knows, and was refused."""
+        found: dict[Hashable, list[str]] = {}
+        for pod in self.waiting():
+            if not (said := said_of(pod)) or pod.nominated_node or pod.group_key:
+                continue
+            if (kind := (pod.signature, said)) not in found:
+                fits = self.verdict(pod).fits
+                found[kind] = unexplained(said, self.verdict(pod, thorough=True)) if fits else []
+            if found[kind]:
+                why = f"Berth finds no such obstacle as its scheduler does: {some(found[kind])}"
+                self.inventory.pass_over(f"Pod {pod.key}", why)
+                self.disputed.add(pod.key)
+                if pod.key != asked_about and not self.inventory.changes_the_cluster:
+                    self.cluster.index(OutOfService).pods[pod.uid] = said
+
+    def _let_pods_go(self, asked_about: str) -> None:
+        """Those that terminate, unless their node is silent. A StatefulSet deletes its failed."""
+        for pod in self.inventory.all(Pod):
+            has_failed = pod.phase == "Failed" and pod.owner and pod.owner[0] == "StatefulSet"
+            if (pod.terminating or has_failed) and pod.key != asked_about:
+                node = self.inventory.get(Node, pod.node_name)
+                if not (node and self.is_unreachable(node)):
+                    self.inventory.delete(Pod, pod.key)
+
+    def _start_pinned_pods(self) -> None:
+        inventory = self.inventory
+        pods = {key: self.pod(key) for key in inventory.pinned_pods}
+        started = [(pod, inventory.json(pod)) for pod in pods.values() if pod]
+        for pod, _ in started:
+            inventory.delete(Pod, pod.key)
+        for pod, json in started:
+            try:
+                self._ask_kubelet(pod)
+                create_copy(pod, json, pod.node_name, inventory)
+            except NotMade as why:
+                self.controllers.rejected[pod.key] = why
 
     def _ask_kubelet(self, pod: Pod) -> None:
         """No scheduler looks at a pod that names its node. It must fit there all the same."""

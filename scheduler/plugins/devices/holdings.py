@@ -45,6 +45,7 @@ class Holdings(Index):
         self.would_be_freed: dict[str, None] = {}
         self._lifted: dict[str, Pod] = {}  # pods that have left their nodes, perhaps on trial
         self._is_hoping = self._was_hoping = False
+        self._consumers: MultiMap[str, Consumer] = MultiMap()  # by claim, as the server has them
 
     def is_consumer(self, pod: Pod) -> bool:
         return pod.uid in self._claims_of
@@ -113,20 +114,26 @@ class Holdings(Index):
             self._announce_freed(results)
 
     def object_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
-        if (old and old.is_planned) or (new and new.is_planned):
+        is_planned = (old and old.is_planned) or (new and new.is_planned)
+        if is_planned or self.cluster.in_trial:  # which may suppose that the server has changed it
             self._update(new or old)
 
     def object_seen(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
-        for claim, change in ((old, self._claims_of.discard), (new, self._claims_of.add)):
-            for consumer in claim.reserved_for if claim else ():
-                change(consumer.uid, (claim.key if claim else "", False))
         self._update(new or old)
 
     def _update(self, claim: ResourceClaim | None) -> None:
         assert claim is not None
         key, cluster = claim.key, self.cluster
-        shown = cluster.objects(ResourceClaim).get(key)
-        results = _taken_by(cluster.watched(ResourceClaim, key))
+        shown, watched = (
+            cluster.objects(ResourceClaim).get(key),
+            cluster.watched(ResourceClaim, key),
+        )
+        for consumer in self._consumers.pop(key, ()):
+            self._claims_of.discard(consumer.uid, (key, False))
+        for consumer in watched.reserved_for if watched else ():
+            self._consumers.add(key, consumer)
+            self._claims_of.add(consumer.uid, (key, False))
+        results = _taken_by(watched)
         if shown and shown.is_planned:
             results = _taken_by(shown) | results
         before = self._results.pop(key, ())

@@ -3,20 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler.model import Budget, Pod
 from scheduler.model.node import HOSTNAME, ZONE
+from scheduler.offline.questions.audit.domains import Domains
 from scheduler.offline.questions.audit.findings import Finding, Subject, finding
-from scheduler.offline.reading.inventory import WorkloadName
-from scheduler.offline.records import some, zone_of
+from scheduler.offline.questions.audit.voters import voters
+from scheduler.offline.records import some
 from scheduler.offline.simulation.budgets import Account
 from scheduler.offline.simulation.pods import is_node_bound, is_ready
 
 
 class _Quorum(NamedTuple):
     name: str
-    pods: list[Pod]  # the healthy ones
+    pods: list[Pod]
     needed: int
     why: str
     budget: Budget | None = None
@@ -24,57 +25,74 @@ class _Quorum(NamedTuple):
 
 def quorum(subject: Subject) -> Iterator[Finding]:
     """What counts is the moment of the loss, even for pods that would come back elsewhere."""
-    zones = {node.name: zone_of(node) for nodes in subject.zones.values() for node in nodes}
     reported: set[frozenset[str]] = set()
-    for each in _quorums(subject) if subject.cluster.nodes.count > 1 else ():
-        spare = len(each.pods) - each.needed
-        places: dict[tuple[bool, str], list[Pod]] = defaultdict(list)
-        for pod in each.pods if spare >= 0 else ():
-            places[False, zones.get(pod.node_name, "")].append(pod)
-            places[True, pod.node_name].append(pod)
-        for (is_node, place), pods in sorted(places.items()):
-            keys = frozenset(pod.key for pod in pods) if place and len(pods) > spare else None
-            if keys and keys not in reported and _is_reported("quorum", pods, each.budget, subject):
-                reported.add(keys)
-                domains = subject.cluster.nodes.count if is_node else len(subject.zones)
-                yield _quorum_finding(each, pods, place, is_node, domains)
+    for each in _quorums(subject):
+        healthy = list(filter(is_ready, each.pods))
+        if (spare := len(healthy) - each.needed) < 0:
+            if _is_reported("quorum", each.pods, each.budget, subject):
+                yield _lost_already(each, len(healthy))
+            continue
+        excused: set[frozenset[str]] = set()
+        for domains in (subject.zones, *subject.other_domains, subject.nodes):
+            places: dict[str, list[Pod]] = defaultdict(list)
+            for pod in healthy if any(map(domains.concerns, healthy)) else ():
+                places[domains.value_of.get(pod.node_name, "")].append(pod)
+            for value, pods in sorted(places.items()):
+                if not value or len(pods) <= spare:
+                    continue
+                keys = frozenset(pod.key for pod in pods)
+                can_spread = ceil(len(healthy) / len(domains.nodes)) <= spare
+                if each.budget and not can_spread and domains is not subject.nodes:
+                    excused |= {keys} if len(domains.nodes[value]) == 1 else set()  # its node too
+                    continue
+                is_new = keys not in reported and keys not in excused
+                if is_new and _is_reported("quorum", pods, each.budget, subject):
+                    reported.add(keys)
+                    yield _one_loss_away(each, len(healthy), pods, domains, value, can_spread)
 
 
 def _quorums(subject: Subject) -> Iterator[_Quorum]:
+    for name, pods, count in voters(subject.simulation):
+        yield _Quorum(name, pods, count // 2 + 1, f"a majority of {count} is")
     for account in subject.simulation.budgets.accounts.values():
         if account.desired and not account.never_allows:  # which is a finding of its own
-            healthy = list(filter(is_ready, account.pods.values()))
             name, budget = f"PodDisruptionBudget {account.key}", _budget_of(account, subject)
-            yield _Quorum(name, healthy, account.desired, "it asks for", budget)
-    members: dict[WorkloadName, list[Pod]] = defaultdict(list)
-    for pod in subject.running:
-        if pod.owner and pod.owner[0] == "StatefulSet" and is_ready(pod):
-            members[WorkloadName(pod.namespace, *pod.owner)].append(pod)
-    for workload, healthy in members.items():
-        if (replicas := subject.simulation.controllers.called(workload).replicas) >= 3:
-            yield _Quorum(str(workload), healthy, replicas // 2 + 1, f"a majority of {replicas} is")
+            yield _Quorum(name, [*account.pods.values()], account.desired, "it asks for", budget)
 
 
-def _quorum_finding(
-    quorum: _Quorum, pods: list[Pod], place: str, is_node: bool, domains: int
+def _lost_already(quorum: _Quorum, healthy: int) -> Finding:
+    ill = [pod for pod in quorum.pods if not (is_ready(pod) or pod.finished)]
+    found = finding(
+        "quorum",
+        f"There are now {healthy} healthy pod(s) in {quorum.name}, "
+        f"and {quorum.why} {quorum.needed}.",
+        ill,
+        [f"make {some(sorted(pod.key for pod in ill)) or 'the missing pods'} run and be ready"],
+        budgets=[quorum.budget.key] if quorum.budget else [],
+    )
+    found.severity = "warning" if quorum.budget else "error"
+    return found
+
+
+def _one_loss_away(
+    quorum: _Quorum, healthy: int, pods: list[Pod], domains: Domains, value: str, can_spread: bool
 ) -> Finding:
-    key = HOSTNAME if is_node else ZONE
-    remedies = [f"spread the replicas with a topology spread constraint on {key}"]
+    remedies = [f"spread the replicas with a topology spread constraint on {domains.key}"]
     if any(pod.claims for pod in pods):
         remedies[0] += ", and rebuild a replica that its volume keeps there on a new volume"
-    if len(quorum.pods) - ceil(len(quorum.pods) / domains) < quorum.needed:  # even if spread evenly
-        remedies = [
-            f"use more {'nodes' if is_node else 'zones'}, since no spread over these would do"
-        ]
+    if not can_spread:
+        kind = {HOSTNAME: "nodes", ZONE: "zones"}.get(domains.key, f"values of {domains.key}")
+        remedies = [f"use more {kind}, since no spread over these would do"]
         remedies += ["loosen the budget, or silence this check on it"] if quorum.budget else []
+    place: dict[str, Any] = domains.place(value)
     return finding(
         "quorum",
-        f"Losing {place if is_node else f'zone {place}'} would leave {quorum.name} with "
-        f"{len(quorum.pods) - len(pods)} healthy pod(s), and {quorum.why} {quorum.needed}.",
+        f"Losing {domains.name(value)} would leave {quorum.name} with "
+        f"{healthy - len(pods)} healthy pod(s), and {quorum.why} {quorum.needed}.",
         pods,
         remedies,
-        zone=None if is_node else place,
         budgets=[quorum.budget.key] if quorum.budget else [],
+        **place,
     )
 
 

@@ -7,10 +7,11 @@ from typing import Literal, TypeVar
 from rich.progress import Progress
 
 from scheduler.core.settings import Settings
-from scheduler.model import Namespace, Node, Object, Pod
+from scheduler.model import Namespace, Object, Pod
+from scheduler.offline.questions.audit.domains import failure_domains
 from scheduler.offline.questions.audit.spare_nodes import SpareNodes
 from scheduler.offline.reading import Inventory
-from scheduler.offline.records import Record, zone_of
+from scheduler.offline.records import Record
 from scheduler.offline.simulation.orders import Orders
 from scheduler.offline.simulation.pods import is_alive
 from scheduler.offline.simulation.rollouts import settled
@@ -22,9 +23,13 @@ CHECKS: dict[str, Severity] = {  # the worst first
     "stuck": "error",
     "cannot-restart": "error",
     "unreachable-volume": "warning",
+    "stale-volume": "warning",
+    "unclaimed-data": "warning",
+    "held-device": "warning",
     "quorum": "warning",
     "node-loss": "warning",
     "zone-loss": "warning",
+    "domain-loss": "warning",
     "budget": "warning",
 }
 
@@ -36,6 +41,7 @@ class Finding(Record):
     pods: list[str]
     nodes: list[str]
     zone: str | None  # if it is about a zone
+    domain: str | None  # or about the nodes with some other label, as LABEL=VALUE
     claims: list[str]
     budgets: list[str]
     remedies: list[str]
@@ -44,27 +50,32 @@ class Finding(Record):
 def finding(
     check: str,
     message: str,
-    pods: Iterable[Pod],
+    pods: Iterable[Pod | str],
     remedies: Sequence[str],
     nodes: Iterable[str] | None = None,
     zone: str | None = None,
+    domain: str | None = None,
     claims: Sequence[str] = (),
     budgets: Sequence[str] = (),
 ) -> Finding:
-    """The nodes are by default those of the pods."""
+    """A pod that does not exist is given by its key. The nodes are by default those of the pods."""
     pods = list(pods)
-    names = sorted({pod.node_name for pod in pods} - {""} if nodes is None else nodes)
-    keys = sorted(pod.key for pod in pods)
-    return Finding(
-        check, CHECKS[check], message, keys, names, zone, [*claims], [*budgets], [*remedies]
-    )
+    homes = {pod.node_name for pod in pods if isinstance(pod, Pod)} - {""}
+    keys = sorted(pod.key if isinstance(pod, Pod) else pod for pod in pods)
+    about = keys, sorted(homes if nodes is None else nodes), zone, domain, [*claims], [*budgets]
+    return Finding(check, CHECKS[check], message, *about, [*remedies])
 
 
 class Subject:
     """The cluster once its pending pods have had their turn."""
 
     def __init__(
-        self, inventory: Inventory, settings: Settings, namespace: str | None, progress: Progress
+        self,
+        inventory: Inventory,
+        settings: Settings,
+        namespace: str | None,
+        domain_keys: Sequence[str],
+        progress: Progress,
     ) -> None:
         self.inventory, self._namespace, self._progress = inventory, namespace, progress
         self.simulation = simulation = settled(inventory, settings, progress)
@@ -75,14 +86,16 @@ class Subject:
         self.spare_nodes, self.orders = SpareNodes(simulation), Orders(simulation)
         self.silenced: set[tuple[str, str]] = set()
         self._ignored_by = cache(self._read_annotation)
+        self.zones, *self.other_domains, self.nodes = failure_domains(domain_keys, simulation)
 
     @cached_property
-    def zones(self) -> dict[str, list[Node]]:
-        """None in a cluster that has only one, and so cannot hope to survive its loss."""
-        zones: dict[str, list[Node]] = {}
-        for node in self.cluster.nodes:
-            zones.setdefault(zone_of(node), []).append(node)
-        return {zone: zones[zone] for zone in sorted(zones) if zone and len(zones) > 1}
+    def users(self) -> dict[str, list[Pod]]:
+        """By the key of a claim."""
+        users: dict[str, list[Pod]] = {}
+        for pod in (*self.running, *self.pending):
+            for use in pod.claims:
+                users.setdefault(use.key, []).append(pod)
+        return users
 
     def track(self, items: Sequence[T], title: str) -> Iterator[T]:
         task = self._progress.add_task(title, total=len(items))
@@ -91,13 +104,16 @@ class Subject:
 
     def reports(self, check: str, item: Object) -> bool:
         """Unless an annotation on it, its workload or its namespace silences the check."""
-        if self._namespace not in (None, item.namespace):
+        workload = self.simulation.controllers.of(item) if isinstance(item, Pod) else None
+        stored = workload.stored if workload else None
+        return self.reports_in(check, item.namespace, item.key, item, stored)
+
+    def reports_in(self, check: str, namespace: str, key: str, *carriers: Object | None) -> bool:
+        if self._namespace not in (None, namespace):
             return False
-        carriers: list[Object | None] = [item, self.inventory.get(Namespace, item.namespace)]
-        if isinstance(item, Pod) and (workload := self.simulation.controllers.of(item)):
-            carriers.append(workload.stored)
+        carriers += (self.inventory.get(Namespace, namespace),)
         if any({check, "*"} & self._ignored_by(type(each), each.key) for each in carriers if each):
-            self.silenced.add((check, item.key))
+            self.silenced.add((check, key))
             return False
         return True
 
@@ -106,7 +122,6 @@ class Subject:
             pod = self.inventory.get(Pod, key)
             annotations = pod.annotations if pod and IGNORE.encode() in pod.raw_annotations else {}
         else:
-            annotations = (self.inventory.find(kind, key) or {})["metadata"].get(
-                "annotations"
-            ) or {}
+            metadata = (self.inventory.find(kind, key) or {})["metadata"]
+            annotations = metadata.get("annotations") or {}
         return set(str(annotations.get(IGNORE, "")).replace(",", " ").split())

@@ -1,4 +1,4 @@
-"""Pods that could move when a node or a zone is lost, and would not run again."""
+"""Pods that could move when a node, a zone or the like is lost, and would not run again."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from scheduler import Cause, Node, Pod, PodInfo
-from scheduler.offline.diagnosis.amounts import amount
 from scheduler.offline.diagnosis.causes import cause_among
+from scheduler.offline.questions.audit.domains import Domains
 from scheduler.offline.questions.audit.findings import Finding, Subject, finding
-from scheduler.offline.records import some, zone_of
+from scheduler.offline.records import amount, some, zone_of
 from scheduler.offline.simulation.outages import LOST, lose, take_out
 from scheduler.offline.simulation.pods import OtherCause
 
@@ -48,10 +48,23 @@ def node_loss(subject: Subject) -> Iterator[Finding]:
 
 
 def zone_loss(subject: Subject) -> Iterator[Finding]:
-    for zone, nodes in subject.track(list(subject.zones.items()), "Losing each zone"):
-        for harm, pods in _harms("zone-loss", nodes, subject):
-            more = "add nodes in the other zones"
-            yield _finding("zone-loss", f"zone {zone}", harm, pods, more, zone=zone)
+    return _losing_each("zone-loss", subject.zones, "add nodes in the other zones", subject)
+
+
+def domain_loss(subject: Subject) -> Iterator[Finding]:
+    for domains in subject.other_domains:
+        more = f"add nodes with other values of {domains.key}"
+        yield from _losing_each("domain-loss", domains, more, subject)
+
+
+def _losing_each(check: str, domains: Domains, more: str, subject: Subject) -> Iterator[Finding]:
+    for value, nodes in subject.track(list(domains.nodes.items()), f"Losing each {domains.key}"):
+        if any(map(domains.concerns, subject.simulation.bound_to(nodes))):
+            for harm, pods in _harms(check, nodes, subject):
+                if own := list(filter(domains.concerns, pods)):
+                    yield _finding(
+                        check, domains.name(value), harm, own, more, **domains.place(value)
+                    )
 
 
 def _finding(

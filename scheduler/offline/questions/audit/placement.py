@@ -1,5 +1,6 @@
 """Pods that have no place now, or would have none after a restart."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -12,6 +13,7 @@ from scheduler.offline.questions.audit.findings import Finding, Subject, finding
 from scheduler.offline.reading.pods import create_copy
 from scheduler.offline.records import sentence, some
 from scheduler.offline.simulation.pods import NotMade, is_node_bound
+from scheduler.offline.simulation.workloads.base import Workload
 
 # Trying remedies takes a good part of a second on a large cluster. The rest get a pointer.
 _MOST_TRIED = 20
@@ -32,7 +34,19 @@ def stuck(subject: Subject) -> Iterator[Finding]:
             state = f"{'is' if len(pods) == 1 else 'are'} pending and would stay so"
         why = why or simulation.why_pending(pods[0]).message
         yield finding("stuck", f"{_names(pods)} {state}. {why}", pods, remedies)
+    yield from _not_made(subject)
     yield from _never_terminating(subject)
+
+
+def _not_made(subject: Subject) -> Iterator[Finding]:
+    """But for those that wait for a sibling, which is where the trouble is."""
+    groups: dict[tuple[str, Workload | None, str], list[str]] = defaultdict(list)
+    for key, why, workload in subject.simulation.controllers.refusals():
+        groups[key.partition("/")[0], workload, str(why)].append(key)
+    for (namespace, workload, message), keys in groups.items():
+        if subject.reports_in("stuck", namespace, keys[0], workload.stored if workload else None):
+            text = f"{some(sorted(keys))} cannot be made: {message}."
+            yield finding("stuck", text, keys, [f"see `berth explain {min(keys)}`"])
 
 
 def _never_terminating(subject: Subject) -> Iterator[Finding]:

@@ -75,7 +75,9 @@ class SpareNodes:
             return False
         if workload is None:
             return True
-        return not workload.pinned_to and workload.makes_a_copy(pod, inventory.json(pod))
+        json = inventory.json(pod)
+        is_barred = workload.pinned_to or inventory.admission.refusal(pod, json)
+        return not is_barred and workload.comes_back(pod, json)
 
     def _is_shared(self, claim_key: str) -> bool:
         """Where the other pods with that claim are then bears on this one."""

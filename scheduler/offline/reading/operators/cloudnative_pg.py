@@ -1,27 +1,50 @@
 """CloudNativePG's Cluster: pods numbered from 1, each with its claims, and two budgets."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 import msgspec
 
-from scheduler import Operator
 from scheduler.framework.operator import Surroundings
 from scheduler.memory.server import Manifest, merged
 from scheduler.model.node import HOSTNAME
+from scheduler.model.wire import Object, under
 from scheduler.offline.reading.operators import parts
-from scheduler.offline.reading.operators.parts import PREFERRED, REQUIRED, Count, Metadata, Part
+from scheduler.offline.reading.operators.parts import (
+    PREFERRED,
+    REQUIRED,
+    Count,
+    Known,
+    Metadata,
+    Part,
+)
 
 _CLUSTER, _ROLE, _POD_ROLE = "cnpg.io/cluster", "cnpg.io/instanceRole", "cnpg.io/podRole"
 
 
+class StoredCluster(Object, frozen=True):
+    api_version = "postgresql.cnpg.io/v1"
+    kind = "Cluster"
+    plural = "clusters"
+    optional = True
+    fields = (
+        *under("spec", "affinity enablePDB ephemeralVolumeSource imageName instances resources"),
+        *under("spec", "inheritedMetadata.labels nodeMaintenanceWindow priorityClassName"),
+        *under("spec", "schedulerName storage tablespaces.name tablespaces.storage walStorage"),
+        *under("spec", "topologySpreadConstraints"),
+    )
+
+
 class _Storage(Part):
+    harmless = "resizeInUseVolumes"
     size: str | int | None = None
     storage_class: str | None = None
     pvc_template: Manifest = {}
 
 
 class _Tablespace(Part):
+    harmless = "owner temporary"
     name: str
     storage: _Storage
 
@@ -37,7 +60,21 @@ class _Affinity(Part):
     additional_pod_anti_affinity: dict[str, list[Manifest]] = {}
 
 
+class _Window(Part):
+    in_progress: bool = False
+    reuse_pvc: bool = msgspec.field(default=True, name="reusePVC")
+
+
 class _Spec(Part):
+    harmless = """
+        backup certificates description enableSuperuserAccess env envFrom ephemeralVolumesSizeLimit
+        externalClusters failoverDelay imageCatalogRef imagePullPolicy imagePullSecrets
+        livenessProbeTimeout logLevel managed maxSyncReplicas minSyncReplicas monitoring
+        podSecurityContext podSelectorRefs postgresGID postgresql postgresUID primaryLease
+        primaryUpdateMethod primaryUpdateStrategy probes projectedVolumeTemplate replica
+        replicationSlots seccompProfile securityContext serviceAccountName serviceAccountTemplate
+        smartShutdownTimeout startDelay stopDelay superuserSecret switchoverDelay
+    """
     instances: Count = 1
     storage: _Storage = msgspec.field(default_factory=_Storage)
     wal_storage: _Storage | None = None
@@ -50,19 +87,32 @@ class _Spec(Part):
     image_name: str | None = None
     inherited_metadata: Metadata = msgspec.field(default_factory=Metadata)
     enable_pdb: bool = msgspec.field(default=True, name="enablePDB")
+    ephemeral_volume_source: Manifest | None = None
+    node_maintenance_window: _Window = msgspec.field(default_factory=_Window)
+    bootstrap: dict[str, Manifest] = {}
     plugins: list[Manifest] = []
 
 
-class Cluster(Operator):
-    api_version = "postgresql.cnpg.io/v1"
+class Cluster(Known):
+    api_version = StoredCluster.api_version
+
+    @staticmethod
+    def replaces(resource: Manifest) -> list[tuple[str, str]]:
+        name, budget = resource["metadata"]["name"], "PodDisruptionBudget"
+        return [("Cluster", name), (budget, name), (budget, f"{name}-primary")]
 
     def expand(self, resource: Manifest, around: Surroundings) -> Iterator[Manifest]:
-        name, spec = resource["metadata"]["name"], parts.spec_of(resource, _Spec)
-        if spec.plugins:
-            around.unjudged("spec.plugins may add containers to its pods")
-        if "cnpg.io/podPatch" in resource["metadata"].get("annotations", {}):
-            around.unjudged("the annotation cnpg.io/podPatch may change its pods")
+        name, spec = resource["metadata"]["name"], parts.spec_of(resource, _Spec, around)
+        annotations = resource["metadata"].get("annotations", {})
+        for gap in _gaps(spec, annotations):
+            around.unjudged(gap)
+        if annotations.get("cnpg.io/hibernation") == "on":  # its claims stay
+            return
         roles = _instances(name, spec.instances, around)
+        labels = spec.inherited_metadata.labels | {_CLUSTER: name, _POD_ROLE: "instance"}
+        labels |= parts.standard_labels("postgresql", name, "cloudnative-pg", component="database")
+        if version := re.search(r":(\d+)[^/]*$", (spec.image_name or "").partition("@")[0]):
+            labels["app.kubernetes.io/version"] = version[1]
         for instance, role in roles.items():
             disks = {"pgdata": (instance, "storage", spec.storage)}
             if spec.wal_storage:
@@ -71,37 +121,73 @@ class Cluster(Operator):
                 volume = "tbs-" + space.name.replace("$", "_").replace("_", "-").lower()
                 disks[volume] = (f"{instance}-{volume}", "tablespaces[].storage", space.storage)
             yield from (_claim(*disk) for disk in disks.values())
-            labels = {_CLUSTER: name, _POD_ROLE: "instance", "cnpg.io/instanceName": instance}
             volumes = [parts.mounted(volume, disk[0]) for volume, disk in disks.items()]
+            if spec.ephemeral_volume_source:
+                volumes.append({"name": "scratch-data", "ephemeral": spec.ephemeral_volume_source})
             yield parts.pod(
                 instance,
-                spec.inherited_metadata.labels | labels | {_ROLE: role},
+                labels | {"cnpg.io/instanceName": instance, _ROLE: role, "role": role},
                 _pod_spec(name, spec) | {"volumes": volumes},
                 annotations=spec.inherited_metadata.annotations,
             )
-        if spec.enable_pdb:
-            yield parts.budget(
-                f"{name}-primary", {_CLUSTER: name, _ROLE: "primary"}, minAvailable=1
-            )
-        if spec.enable_pdb and len(roles) > 2:
-            replicas = {_CLUSTER: name, _ROLE: "replica"}
-            yield parts.budget(name, replicas, minAvailable=len(roles) - 2)
+        window = spec.node_maintenance_window
+        is_lifted = window.in_progress and window.reuse_pvc
+        if spec.enable_pdb and not (is_lifted and len(roles) == 1):
+            yield _budget(f"{name}-primary", name, "primary", 1)
+        if spec.enable_pdb and not is_lifted and len(roles) > 2:
+            yield _budget(name, name, "replica", len(roles) - 2)
 
 
-def as_a_drain_meets_it(spec: Manifest) -> Manifest | None:
-    """A budget's spec, or None if another speaks for it.
+def is_the_operators(budget: Manifest) -> bool:
+    owners = budget.get("metadata", {}).get("ownerReferences") or ()
+    return any(str(owner.get("apiVersion")).startswith("postgresql.cnpg.io/") for owner in owners)
+
+
+def as_a_drain_meets_it(
+    budget: Manifest, find: Callable[[str], Manifest | None]
+) -> Manifest | None:
+    """A budget's spec, or None if another speaks for it. `find` takes a budget's key.
 
     The primary's budget allows no eviction, but when its node is cordoned the operator makes a
     replica the primary. So the two budgets let one instance go at a time, unless it is alone.
     """
+    spec: Manifest = budget.get("spec") or {}
     labels: Mapping[str, str] = (spec.get("selector") or {}).get("matchLabels") or {}
     role = labels.get(_ROLE) or labels.get("role")
-    if _CLUSTER not in labels or role not in ("primary", "replica"):
+    if _CLUSTER not in labels or role not in ("primary", "replica") or not is_the_operators(budget):
         return spec
+    key = f"{budget['metadata'].get('namespace')}/{labels[_CLUSTER]}"
+    if role == "replica":
+        return None if is_the_operators(find(f"{key}-primary") or {}) else spec
     of_instances = {"key": _ROLE if _ROLE in labels else "role", "operator": "Exists"}
     selector = {"matchLabels": {_CLUSTER: labels[_CLUSTER]}, "matchExpressions": [of_instances]}
-    joint = {"selector": selector, "minAvailable": 1, "maxUnavailable": 1}
-    return joint if role == "primary" else None
+    guards_replicas = is_the_operators(find(key) or {})
+    return {
+        "selector": selector,
+        "minAvailable": 1,
+        "maxUnavailable": 1 if guards_replicas else None,
+    }
+
+
+def _budget(name: str, cluster: str, role: str, least: int) -> Manifest:
+    budget = parts.budget(name, {_CLUSTER: cluster, _ROLE: role}, minAvailable=least)
+    owner = {"apiVersion": Cluster.api_version, "kind": "Cluster", "name": cluster}
+    budget["metadata"]["ownerReferences"] = [owner]
+    return budget
+
+
+def _gaps(spec: _Spec, annotations: Manifest) -> Iterator[str]:
+    if spec.plugins:
+        yield "spec.plugins may add containers to its pods"
+    if "volumeSnapshots" in spec.bootstrap.get("recovery", {}):
+        yield "spec.bootstrap.recovery.volumeSnapshots may tie its volumes to where those are"
+    if spec.node_maintenance_window.in_progress and not spec.node_maintenance_window.reuse_pvc:
+        yield "without reusePVC, a drain in its maintenance window gives instances new volumes"
+    if "cnpg.io/podPatch" in annotations:
+        yield "the annotation cnpg.io/podPatch may change its pods"
+    for name in ("cnpg.io/reconciliationLoop", "cnpg.io/reconcilePodSpec"):
+        if annotations.get(name) == "disabled":
+            yield f"the annotation {name} keeps its operator from acting, which is ignored"
 
 
 def _instances(name: str, count: int, around: Surroundings) -> dict[str, str]:

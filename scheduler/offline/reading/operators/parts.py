@@ -1,11 +1,13 @@
 """What the operators have in common: reading a spec, and writing manifests."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 
+from scheduler.framework.operator import Operator, Surroundings
 from scheduler.memory.server import Manifest, merged
+from scheduler.text import did_you_mean
 
 T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, le=10_000)]
@@ -13,8 +15,19 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
+class Known(Operator):
+    """One of those that Berth comes with."""
+
+    @staticmethod
+    def replaces(resource: Manifest) -> list[tuple[str, str]]:
+        """The kinds and names of the budgets, and of pods' owners, that go unless it makes them."""
+        return []
+
+
 class Part(msgspec.Struct, rename="camel", kw_only=True):
     """Of a custom resource's spec, with only the fields that bear on scheduling."""
+
+    harmless: ClassVar[str] = ""  # the names of the others
 
 
 class Metadata(Part):
@@ -22,12 +35,36 @@ class Metadata(Part):
     annotations: dict[str, str] = {}
 
 
-def spec_of(resource: Manifest, kind: type[T]) -> T:
+def spec_of(resource: Manifest, kind: type[T], around: Surroundings | None = None) -> T:
+    """`around` is told of the fields that are not known."""
     try:
-        return msgspec.convert(resource.get("spec", {}), kind)
+        spec = msgspec.convert(resource.get("spec", {}), kind)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         raise ValueError(f"spec{path.rstrip('`')}: {problem}") from None
+    if around:
+        for complaint in _unknown(resource.get("spec", {}), spec, "spec"):
+            around.unjudged(complaint)
+    return spec
+
+
+def _unknown(given: Any, read: object, path: str) -> Iterator[str]:
+    if isinstance(read, list):
+        for index, pair in enumerate(zip(given, read, strict=True)):
+            yield from _unknown(*pair, f"{path}[{index}]")
+    elif isinstance(read, Part):
+        fields = dict(zip(read.__struct_encode_fields__, read.__struct_fields__, strict=True))
+        for name, value in given.items():
+            if name in fields:
+                yield from _unknown(value, getattr(read, fields[name]), f"{path}.{name}")
+            elif name not in (harmless := read.harmless.split()):
+                advice = did_you_mean(name, [*fields, *harmless])
+                yield f"{path}.{name} is not a field that Berth knows{advice}"
+
+
+def standard_labels(name: str, instance: str, manager: str, **more: str) -> dict[str, str]:
+    labels = {"name": name, "instance": instance, "managed-by": manager} | more
+    return {f"app.kubernetes.io/{key.replace('_', '-')}": value for key, value in labels.items()}
 
 
 def pod(name: str, labels: Mapping[str, str], spec: Manifest, **metadata: Any) -> Manifest:

@@ -144,7 +144,8 @@ class Workload:
         inventory, vacancy = self._inventory, self.vacancies[key]
         old, node_name = vacancy.old, self.pinned_to
         try:
-            if old and not (spec or vacancy.is_upgrade) and self.makes_a_copy(old, vacancy.json):
+            if old and not (spec or vacancy.is_upgrade) and self.comes_back(old, vacancy.json):
+                inventory.admission.require(old, vacancy.json)
                 if node_name:
                     self._kubelet(replace(old, node_name=node_name))
                 made = create_copy(old, vacancy.json, node_name, inventory)
@@ -180,8 +181,11 @@ class Workload:
             down.add(key)
         return going
 
-    def makes_a_copy(self, pod: Pod, json: Json) -> bool:
-        """Whether the pod, if it were deleted, would come back as it is."""
+    def comes_back(self, pod: Pod, json: Json) -> bool:
+        """Whether the pod, if it were deleted, would be asked for again as it is."""
+        return self._makes_a_copy(pod, json) and not self._inventory.admission.adds_to(pod, json)
+
+    def _makes_a_copy(self, pod: Pod, json: Json) -> bool:
         return self.is_up_to_date(pod, json)
 
     def is_up_to_date(self, pod: Pod, json: Json) -> bool:

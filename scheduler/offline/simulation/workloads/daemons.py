@@ -10,6 +10,7 @@ from scheduler.model import Node, Pod, decode
 from scheduler.model.selectors import NODE_NAME
 from scheduler.offline.reading.kinds import DaemonSet
 from scheduler.offline.reading.pods import require_within_limit
+from scheduler.offline.simulation.pods import is_alive
 from scheduler.offline.simulation.workloads.base import Strategy, Vacancy, Workload
 from scheduler.offline.simulation.workloads.spec import share
 
@@ -38,6 +39,9 @@ class DaemonPods(Workload):
     def replicas(self) -> int:
         return len(self.pods()) + len(self.vacancies)
 
+    def counts(self, pod: Pod) -> bool:
+        return is_alive(pod) or (self.has_template and not pod.finished)
+
     def scale(self) -> None:
         super().scale()
         self.cover(self._inventory.objects(Node))
@@ -60,7 +64,7 @@ class DaemonPods(Workload):
         unavailable = share(limits.max_unavailable, total, f"{field}.maxUnavailable", 1)
         return Strategy("RollingUpdate", surge, 0 if surge else max(unavailable, 1))
 
-    def makes_a_copy(self, pod: Pod, json: Json) -> bool:
+    def _makes_a_copy(self, pod: Pod, json: Json) -> bool:
         return False  # the pod may not name its node in its affinity
 
     def _manifest_for(self, name: str, vacancy: Vacancy) -> Manifest:

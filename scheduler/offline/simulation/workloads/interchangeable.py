@@ -28,8 +28,8 @@ class ReplicaSetPods(Workload):
         held_by = f"a {self.name.kind} leaves the pods that it has as they are"
         return Strategy("one at a time", held_by=None if restarts else held_by)
 
-    def makes_a_copy(self, pod: Pod, json: Json) -> bool:
-        return not self.update or super().makes_a_copy(pod, json)
+    def _makes_a_copy(self, pod: Pod, json: Json) -> bool:
+        return not self.update or super()._makes_a_copy(pod, json)
 
     def _lacking(self) -> Iterable[str]:
         missing = self.replicas - len(self.pods())
@@ -79,7 +79,7 @@ class DeploymentPods(ReplicaSetPods):
         most = share(limits.max_unavailable, replicas, f"{field}.maxUnavailable", "25%", False)
         return Strategy("RollingUpdate", surge, most or int(not surge), held_by)
 
-    def makes_a_copy(self, pod: Pod, json: Json) -> bool:
+    def _makes_a_copy(self, pod: Pod, json: Json) -> bool:
         return True  # by its own ReplicaSet
 
     def _surplus(self) -> list[Pod]:
@@ -145,9 +145,6 @@ class JobPods(ReplicaSetPods):
             return 0 if status.get("succeeded") else parallelism
         remaining: int = spec["completions"] - (status.get("succeeded") or 0)
         return min(parallelism, max(remaining, 0))
-
-    def strategy(self, restarts: bool) -> Strategy:
-        return Strategy("none", held_by="the API server refuses a change of a Job's template")
 
     def _selector(self) -> Selector:
         return Selector.of({"job-name": self.name.name})
