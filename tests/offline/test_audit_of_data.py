@@ -75,7 +75,11 @@ def test_other_domains_are_lost_if_they_are_named_or_a_workload_spreads_by_them(
         put("audit", cluster(topologySpreadConstraints=by_rack)),
     ):
         found = [(each["check"], each["domain"]) for each in answer["findings"]]
-        assert found == [("quorum", "rack=r0"), ("domain-loss", "rack=r0"), ("domain-loss", "rack=r1")]
+        assert found == [
+            ("quorum", "rack=r0"),
+            ("domain-loss", "rack=r0"),
+            ("domain-loss", "rack=r1"),
+        ]
     with pytest.raises(UserError, match="no node has the label rak; did you mean rack"):
         put("audit --domain rak", cluster())
 

@@ -9,9 +9,9 @@ from scheduler.model import Kind, Object, decode
 from scheduler.model.kinds import qualified
 from scheduler.model.quantity import millis
 from scheduler.model.storage import Claim
+from scheduler.model.workloads import PriorityClass
 from scheduler.offline.reading.inventory import Inventory
 from scheduler.offline.reading.kinds import RuntimeClass
-from scheduler.model.workloads import PriorityClass
 from scheduler.text import did_you_mean
 
 _SYSTEM_PRIORITIES = [
