@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from scheduler.containers.arrays import Mask
 from scheduler.core.binding.reservations import Reservations
-from scheduler.core.gang.membership import Groups
 from scheduler.core.gang.search import GroupSearch
-from scheduler.core.lifecycle import QueuedPod
+from scheduler.core.groups import Groups
+from scheduler.core.placement import Placement, past_holds, place
 from scheduler.core.preemption.post_filter import find_victims, seek
 from scheduler.core.preemption.vetting import vet
-from scheduler.core.queue.timing import timing_of
-from scheduler.core.scheduling.placement import Placement, past_holds, place
+from scheduler.core.queued import QueuedPod
+from scheduler.core.timing import timing_of
 from scheduler.framework.answers import Request
 from scheduler.framework.hooks import call
 from scheduler.framework.profile import Profile

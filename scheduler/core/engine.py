@@ -12,7 +12,8 @@ from scheduler.core.binding.reservations import Reservations
 from scheduler.core.binding.writes import Writes
 from scheduler.core.dry_run import DryRun
 from scheduler.core.event_handlers import EventHandlers
-from scheduler.core.gang.membership import Groups
+from scheduler.core.extenders import ExtenderResult, Extenders
+from scheduler.core.groups import Groups
 from scheduler.core.instructions import (
     BindOutcome,
     BindStep,
@@ -22,15 +23,15 @@ from scheduler.core.instructions import (
     Instruction,
     Send,
 )
-from scheduler.core.lifecycle import PREPARING, Lifecycle, State
+from scheduler.core.lifecycle import Lifecycle
 from scheduler.core.observer import Observer
 from scheduler.core.outbox import Outbox
 from scheduler.core.placeholders.wanted import Placeholders
 from scheduler.core.preemption.plans import EvictionPlans
 from scheduler.core.queue.scheduling_queue import SchedulingQueue
 from scheduler.core.scheduling.cycle import SchedulingCycle
-from scheduler.core.scheduling.extenders import ExtenderResult, Extenders
 from scheduler.core.settings import Settings
+from scheduler.core.states import PREPARING, State
 from scheduler.framework.answers import Bind
 from scheduler.framework.profile import PluginSpec, Profile
 from scheduler.model import Kind, NativePodGroup, Node, Object, Pod, PodGroup
@@ -56,7 +57,7 @@ class Engine:
         self._writes = writes = Writes(cluster.store, outbox)
         self._reservations = reservations = Reservations(cluster, writes)
         self._binding = binding = BindingCycle(
-            cluster, lifecycle, queue, reservations, outbox, observer
+            cluster, lifecycle, queue, reservations, outbox, observer, settings.rechecks_fit
         )
         self._binds = BindOutcomes(lifecycle, reservations, binding)
         groups = Groups(cluster)

@@ -6,14 +6,15 @@ from math import inf
 
 from scheduler.core.binding.cycle import BindingCycle
 from scheduler.core.binding.reservations import Reservations
-from scheduler.core.gang.membership import Group, Groups
 from scheduler.core.gang.progress import report_progress
-from scheduler.core.lifecycle import BINDING, RESERVED, Lifecycle, QueuedPod, State
+from scheduler.core.groups import Groups
+from scheduler.core.lifecycle import Lifecycle
 from scheduler.core.outbox import Outbox
 from scheduler.core.queue.scheduling_queue import SchedulingQueue
-from scheduler.core.queue.timing import timing_of
-from scheduler.core.settings import RECHECK_FIT
+from scheduler.core.queued import Group, QueuedPod
+from scheduler.core.states import BINDING, RESERVED, State
 from scheduler.core.stranded import Stranded
+from scheduler.core.timing import timing_of
 from scheduler.framework.hooks import call_or
 from scheduler.framework.profile import Profile
 from scheduler.model import NativePodGroup, Pod, PodGroup
@@ -146,7 +147,7 @@ class EventHandlers:
     def _follow_nomination(self, pod: Pod, exists: bool) -> None:
         """Another scheduler's."""
         waits = exists and not (pod.node_name or pod.terminating or pod.finished)
-        if waits and pod.nominated_node and RECHECK_FIT in self._cluster.rules:
+        if waits and pod.nominated_node and self._binding.rechecks_fit:
             self._hold_nominated_node(pod)
             self._reservations.disturb(pod.nominated_node)
         else:

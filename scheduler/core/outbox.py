@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from scheduler.core.instructions import Instruction, RecordEvent, Reference, ShowStatus, Status
-from scheduler.core.lifecycle import QueuedPod
+from scheduler.core.queued import QueuedPod
 from scheduler.framework.answers import Cause
 from scheduler.state.cluster import Cluster
 

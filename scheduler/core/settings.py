@@ -7,14 +7,13 @@ from scheduler.framework.profile import ProfileSpec
 from scheduler.model import Kind, Namespace, NativePodGroup, Node, Pod, PodGroup
 from scheduler.state.index import Index, Subscriber, with_indexes
 
-RECHECK_FIT = "recheck-fit"
-
 
 @dataclass(frozen=True)
 class Settings:
     profiles: tuple[ProfileSpec, ...]
     rules: frozenset[str] = frozenset()  # the names of those that are on
     indexes: tuple[type[Index], ...] = ()  # kept even if no plugin lists them
+    rechecks_fit: bool = False  # whether a pod whose node has changed is filtered again
     initial_backoff: float = 1.0
     longest_backoff: float = 10.0
     uses_extenders: Callable[[Pod], bool] | None = None  # whether an extender cares for the pod

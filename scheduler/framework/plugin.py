@@ -11,7 +11,6 @@ from scheduler.framework.answers import Bind, Cause, Preemption, Refusal, Reject
 from scheduler.model import Node, Pod
 from scheduler.state.cluster import Cluster
 from scheduler.state.events import Event
-from scheduler.state.guard import PluginError as PluginError
 from scheduler.state.index import Subscriber
 from scheduler.state.nodes import Nodes
 
@@ -33,6 +32,7 @@ class Plugin(Subscriber):
     # None: any event may help, but does not cut the pod's backoff short.
     wakes_on: ClassVar[tuple[type[Event], ...] | None] = None
     wakes_at_once: ClassVar[bool] = True  # False: its events do not cut a backoff short
+    polls: ClassVar[bool] = False  # a pod that it refuses is tried again after each backoff
     # Whether its answers follow from the cluster as it is, whatever happened before. A pod that has
     # come and gone since a refusal then changes nothing, and the refused pod does not hear of it.
     is_memoryless: ClassVar[bool] = False

@@ -15,8 +15,8 @@ import msgspec
 from msgspec import Raw
 
 from scheduler.config.schema import Extender
+from scheduler.core.extenders import ExtenderResult
 from scheduler.core.instructions import CallExtenders
-from scheduler.core.scheduling.extenders import ExtenderResult
 from scheduler.errors import UserError
 from scheduler.framework.answers import Bind
 from scheduler.kube.client import Reply, Unreachable, accept_as_go_does

@@ -18,8 +18,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from scheduler.core.engine import Engine
-from scheduler.core.lifecycle import QUEUE_NAMES, State
 from scheduler.core.observer import Observer
+from scheduler.core.states import QUEUE_NAMES, State
 from scheduler.plugins.rules import Rule
 from scheduler.state.cluster import Cluster
 

@@ -10,7 +10,7 @@ import msgspec
 
 from scheduler.core import instructions as do
 from scheduler.core.engine import Engine
-from scheduler.core.scheduling.extenders import ExtenderResult
+from scheduler.core.extenders import ExtenderResult
 from scheduler.core.settings import Settings
 from scheduler.framework.answers import Bind, Create, Delete, Request, Verify, Write
 from scheduler.memory.evictions import evict

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from scheduler.containers.arrays import Mask
 from scheduler.containers.counting import MultiMap
 from scheduler.core.dry_run import Narrow, Outcome
-from scheduler.core.gang.membership import Groups
+from scheduler.core.groups import Groups
 from scheduler.core.instructions import Evict, describe
-from scheduler.core.scheduling.placement import Placement
+from scheduler.core.placement import Placement
 from scheduler.framework.answers import Cause, Reject, Request, Write
 from scheduler.framework.hooks import call, requests_of
 from scheduler.memory.driver import REQUEST_ERRORS, Driver

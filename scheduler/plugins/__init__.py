@@ -98,7 +98,7 @@ def settings_for(
         for each in profiles or [default_profile("berth")]
     )
     # Users' plugins may read `cluster.storage` even where a config disables every volume plugin.
-    return Settings(tuple(extended), rules, indexes=(Storage, Movable))
+    return Settings(tuple(extended), rules, (Storage, Movable), Rule.RECHECK_FIT in rules)
 
 
 @cache

@@ -1,4 +1,13 @@
-"""Room that is kept on a node for a pod that is not there."""
+"""Room that is kept on a node for a pod that is not there.
+
+A hold puts a copy of its pod on the node, so every filter and index counts it with no code of its
+own. All holds are in force all the time. For one pod's attempt, those that do not count against it
+(its own, and those of a lower priority) are *hidden*: taken off their nodes without an event, and
+put back afterwards.
+
+A hold that is only *announced* takes no room yet. `core/placeholders` follows both sorts through
+`changed`, and shows them to kube-scheduler.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager

@@ -1,4 +1,14 @@
-"""The binding cycle: pre-bind's writes, the wait for plugins and the group, and the bind."""
+"""The binding cycle: from a placement to the order to bind.
+
+kube-scheduler gives each pod a goroutine that blocks. Here each has a `Reservation`, which keeps
+its room, and `_advance` moves it as far as it can go whenever something has happened for it:
+
+    pre_bind's writes → every plugin is `ready` → when_ready's writes → its group is ready → bind
+
+If it cannot go on, `_wait` subscribes it to its plugins' events and sets its deadline. A pod that
+has waited is filtered once more before its bind. A failure at any step releases the reservation and
+returns the pod to the queue. What follows the order to bind is in `outcomes.py`.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,13 +17,14 @@ import msgspec
 
 from scheduler.core.binding.recheck import misfits
 from scheduler.core.binding.reservations import Reservation, Reservations
-from scheduler.core.gang.membership import Group
 from scheduler.core.instructions import RecordEvent, Reference, Status
-from scheduler.core.lifecycle import BINDING, PREPARING, Lifecycle, QueuedPod, State, Trigger
+from scheduler.core.lifecycle import Lifecycle
 from scheduler.core.observer import Observer
 from scheduler.core.outbox import Outbox
+from scheduler.core.placement import Placement
 from scheduler.core.queue.scheduling_queue import SchedulingQueue
-from scheduler.core.scheduling.placement import Placement
+from scheduler.core.queued import Group, QueuedPod
+from scheduler.core.states import BINDING, PREPARING, State, Trigger
 from scheduler.framework.answers import Bind, Reject, Request
 from scheduler.framework.hooks import call, requests_of
 from scheduler.framework.plugin import Plugin
@@ -39,7 +50,9 @@ class BindingCycle:
         reservations: Reservations,
         outbox: Outbox,
         observer: Observer,
+        rechecks_fit: bool,
     ) -> None:
+        self.rechecks_fit = rechecks_fit
         self._cluster, self._lifecycle, self._queue = cluster, lifecycle, queue
         self._reservations, self._outbox, self._observer = reservations, outbox, observer
 
@@ -119,6 +132,8 @@ class BindingCycle:
         self._lifecycle.move(queued, Trigger.END)
 
     def misfits(self, reservations: Sequence[Reservation]) -> list[Reservation]:
+        if not self.rechecks_fit:
+            return []
         return misfits(self._cluster, reservations, self._lifecycle.pods)
 
     def _write(self, reservation: Reservation, requests: list[Request]) -> None:

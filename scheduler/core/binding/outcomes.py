@@ -4,9 +4,10 @@ from typing import assert_never
 
 from scheduler.core.binding.cycle import BindingCycle
 from scheduler.core.binding.reservations import Reservation, Reservations
-from scheduler.core.gang.membership import Group
 from scheduler.core.instructions import BindOutcome, BindStep
-from scheduler.core.lifecycle import Lifecycle, State, Trigger
+from scheduler.core.lifecycle import Lifecycle
+from scheduler.core.queued import Group
+from scheduler.core.states import State, Trigger
 from scheduler.framework.answers import Bind
 from scheduler.model import Pod
 

@@ -3,7 +3,6 @@
 from collections.abc import Container, Sequence
 
 from scheduler.core.binding.reservations import Reservation
-from scheduler.core.settings import RECHECK_FIT
 from scheduler.state.cluster import Cluster
 from scheduler.state.guard import PluginError
 
@@ -13,7 +12,7 @@ def misfits(
 ) -> list[Reservation]:
     """Places these pods on their nodes once more, in their first order, and on trial."""
     found: list[Reservation] = []
-    if RECHECK_FIT not in cluster.rules or not reservations:
+    if not reservations:
         return found
     with cluster.trial():
         infos = [cluster.remove_pod(each.queued.pod.uid) for each in reservations]

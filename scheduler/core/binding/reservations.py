@@ -8,8 +8,9 @@ from math import inf
 
 from scheduler.containers.counting import MultiMap
 from scheduler.core.binding.writes import Batch, Writes
-from scheduler.core.lifecycle import PREPARING, QueuedPod
-from scheduler.core.scheduling.placement import Placement
+from scheduler.core.placement import Placement
+from scheduler.core.queued import QueuedPod
+from scheduler.core.states import PREPARING
 from scheduler.framework.answers import Bind, Request, Write
 from scheduler.framework.hooks import requests_of
 from scheduler.framework.plugin import Plugin

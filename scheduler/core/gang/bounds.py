@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from scheduler.containers.arrays import Floats, Mask
-from scheduler.core.lifecycle import QueuedPod
+from scheduler.core.queued import QueuedPod
 from scheduler.framework.verdict import Verdict
 from scheduler.state.cluster import Cluster
 

@@ -6,15 +6,14 @@ from random import Random
 import numpy as np
 
 from scheduler.core.binding.cycle import BindingCycle
-from scheduler.core.gang.membership import Group
 from scheduler.core.gang.search import GroupSearch
-from scheduler.core.lifecycle import RESERVED, QueuedPod, State
 from scheduler.core.observer import REFUSED, SCHEDULED
 from scheduler.core.outbox import Outbox
+from scheduler.core.placement import Placement
 from scheduler.core.preemption.plans import EvictionPlans
 from scheduler.core.queue.scheduling_queue import SchedulingQueue
-from scheduler.core.scheduling.extenders import Extenders
-from scheduler.core.scheduling.placement import Placement
+from scheduler.core.queued import Group, QueuedPod
+from scheduler.core.states import RESERVED, State
 from scheduler.framework.answers import Cause
 from scheduler.state import events
 from scheduler.state.cluster import Cluster
@@ -113,7 +112,7 @@ class GangCycle:
             missing = -(-search.missing // shapes) or int(shapes == 1)
             self._queue.await_room(member, needs, 0 if hopes else missing)
         self._plans.carry_out(members)
-        polls = any(isinstance(plugin, Extenders) for plugin in search.refusers)
+        polls = any(plugin.polls for plugin in search.refusers)
         if polls or members[0].failures < search.turns_needed:
             self._queue.retry_by(members[0], members[0].backoff_ends)
 

@@ -2,9 +2,9 @@
 
 from math import inf
 
-from scheduler.core.gang.membership import Group
 from scheduler.core.instructions import RecordEvent, Reference, ShowGroupStatus
 from scheduler.core.outbox import Outbox
+from scheduler.core.queued import Group
 from scheduler.state.timers import Timers
 
 

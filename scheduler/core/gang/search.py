@@ -1,4 +1,16 @@
-"""Finding room for enough members of a group at once, in one trial."""
+"""Finding room for enough members of a group at once, in one trial.
+
+It is bin packing, so the search is a list of ways to try, cheapest first. The trial is wound back
+after each that fails, and the first that places enough members is the answer:
+
+1. The nodes for which the members are nominated.
+2. First fit: each member in turn takes its best node.
+3. Other orders and, for a small group, backtracking. `bounds.py` first counts whether enough
+   members could fit at all, so a hopeless group ends here.
+4. Step 3 again, now with evictions.
+
+Steps 1, 3 and 4 are repeated for each fallback that a plugin offers, such as a smaller GPU.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -9,8 +21,8 @@ import numpy as np
 
 from scheduler.containers.arrays import Mask, without
 from scheduler.core.gang.bounds import Bounds
-from scheduler.core.lifecycle import QueuedPod
-from scheduler.core.scheduling.placement import Placement, best_row, nominated_node, reserve
+from scheduler.core.placement import Placement, best_row, nominated_node, reserve
+from scheduler.core.queued import QueuedPod
 from scheduler.framework.answers import Preemption
 from scheduler.framework.hooks import call
 from scheduler.framework.plugin import Plugin

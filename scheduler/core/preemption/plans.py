@@ -7,16 +7,18 @@ from scheduler.containers.counting import MultiMap
 from scheduler.core.binding.cycle import BindingCycle
 from scheduler.core.binding.reservations import Reservations
 from scheduler.core.binding.writes import Writes
-from scheduler.core.gang.membership import Groups
+from scheduler.core.groups import Groups
 from scheduler.core.instructions import Evict, RecordEvent, Reference
-from scheduler.core.lifecycle import Lifecycle, QueuedPod, State
+from scheduler.core.lifecycle import Lifecycle
 from scheduler.core.observer import Observer
 from scheduler.core.outbox import Outbox
 from scheduler.core.placeholders.wanted import Placeholders
+from scheduler.core.placement import Placement
 from scheduler.core.preemption.post_filter import find_victims, seek
 from scheduler.core.preemption.vetting import vet
 from scheduler.core.queue.scheduling_queue import SchedulingQueue
-from scheduler.core.scheduling.placement import Placement
+from scheduler.core.queued import QueuedPod
+from scheduler.core.states import State
 from scheduler.framework.answers import Preemption, Request
 from scheduler.framework.plugin import Topic
 from scheduler.framework.verdict import Verdict

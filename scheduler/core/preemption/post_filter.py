@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from scheduler.core.lifecycle import QueuedPod
-from scheduler.core.scheduling.placement import Placement, reserve
+from scheduler.core.placement import Placement, reserve
+from scheduler.core.queued import QueuedPod
 from scheduler.framework.answers import Preemption, Request
 from scheduler.framework.hooks import checked_requests
 from scheduler.framework.plugin import Plugin

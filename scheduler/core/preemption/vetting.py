@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from scheduler.containers.counting import MultiMap
 from scheduler.core.binding.reservations import Reservations
-from scheduler.core.gang.membership import Groups
-from scheduler.core.scheduling.placement import Placement, reserve
+from scheduler.core.groups import Groups
+from scheduler.core.placement import Placement, reserve
 from scheduler.model import Pod
 from scheduler.state.cluster import Cluster
 

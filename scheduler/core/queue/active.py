@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterable
 from itertools import count
 from math import inf
 
-from scheduler.core.lifecycle import RESERVED, QueuedPod, State
 from scheduler.core.queue.fair_share import FairShare
+from scheduler.core.queued import QueuedPod
 from scheduler.core.settings import Settings
+from scheduler.core.states import RESERVED, State
 from scheduler.framework.plugin import Plugin
 from scheduler.state.cluster import Cluster
 from scheduler.state.index import overrides

@@ -8,7 +8,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from scheduler.core.lifecycle import QueuedPod, State
+from scheduler.core.queued import QueuedPod
+from scheduler.core.states import State
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 
 from scheduler.containers.counting import MultiMap
-from scheduler.core.lifecycle import QueuedPod
+from scheduler.core.queued import QueuedPod
 from scheduler.framework.hooks import call_or
 from scheduler.framework.plugin import Plugin, Topic
 from scheduler.state.events import Event, ObjectChanged, PodRemoved

@@ -8,8 +8,8 @@ import numpy as np
 
 from scheduler.containers.arrays import Floats, Integers, Mask, grown, roomier
 from scheduler.containers.counting import bump_all
-from scheduler.core.lifecycle import QueuedPod
 from scheduler.core.queue.hand_off import HandOff, in_queue_order
+from scheduler.core.queued import QueuedPod
 from scheduler.model.quantity import LARGEST
 from scheduler.state.node_info import NodeInfo
 from scheduler.state.nodes import Nodes

@@ -1,4 +1,16 @@
-"""Where pods wait between their attempts, and what ends the wait."""
+"""Where pods wait between their attempts, and what ends the wait.
+
+Only the pods that are worth an attempt now stand in a line (`active.py`). Any other has a state, a
+timer and some subscriptions, so an event costs time only for the pods that it concerns:
+
+- A pod that plugins refused subscribes to the topics that they name (`hints.py`).
+- One that lacked a resource is filed under the amount that it needs (`room.py`).
+- What serves only a few pods, such as a free volume, is offered to one after another until it is
+  used up (`hand_off.py`).
+
+A woken pod skips what is left of its backoff, unless a crowd is woken with it or the plugin says
+that the event is a weak hint. Its timer is the safety net: it ends a backoff, or is the sweep.
+"""
 
 import heapq
 from collections.abc import Iterable, Iterator
@@ -7,7 +19,7 @@ from itertools import islice
 from operator import or_
 
 from scheduler.containers.arrays import Mask
-from scheduler.core.lifecycle import PREPARING, Lifecycle, QueuedPod, State, Trigger
+from scheduler.core.lifecycle import Lifecycle
 from scheduler.core.observer import Observer
 from scheduler.core.outbox import Outbox
 from scheduler.core.queue.active import FUTILE_RETRIES, ActiveQueue
@@ -15,7 +27,9 @@ from scheduler.core.queue.fair_share import ORDINARY_HINTS, FairShare
 from scheduler.core.queue.hand_off import HandOff, in_queue_order
 from scheduler.core.queue.hints import Listener, QueueingHints, helps
 from scheduler.core.queue.room import TOLD_OF_A_HOLD, RoomWaiters
+from scheduler.core.queued import QueuedPod
 from scheduler.core.settings import Settings
+from scheduler.core.states import PREPARING, State, Trigger
 from scheduler.framework.hooks import call
 from scheduler.framework.plugin import Plugin, Topic
 from scheduler.framework.verdict import Verdict

@@ -9,15 +9,17 @@ from random import Random
 import numpy as np
 
 from scheduler.core.binding.cycle import BindingCycle
+from scheduler.core.extenders import ExtenderResults
 from scheduler.core.gang.cycle import GangCycle
 from scheduler.core.instructions import CallExtenders
-from scheduler.core.lifecycle import RESERVED, Lifecycle, QueuedPod, State, Trigger
+from scheduler.core.lifecycle import Lifecycle
 from scheduler.core.observer import ERROR, REFUSED, SCHEDULED, Observer
 from scheduler.core.outbox import Outbox
+from scheduler.core.placement import past_holds, place
 from scheduler.core.preemption.plans import EvictionPlans
 from scheduler.core.queue.scheduling_queue import SWEEP_AFTER, SchedulingQueue
-from scheduler.core.scheduling.extenders import ExtenderResults, Extenders
-from scheduler.core.scheduling.placement import past_holds, place
+from scheduler.core.queued import QueuedPod
+from scheduler.core.states import RESERVED, State, Trigger
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Pod
 from scheduler.state.cluster import Cluster
@@ -139,7 +141,7 @@ class SchedulingCycle:
         )
         self._queue.refuse_for(queued, verdict)
         self._plans.carry_out([queued])
-        polls = any(isinstance(plugin, Extenders) for plugin, _, _ in verdict.obstacles())
+        polls = any(plugin.polls for plugin, _, _ in verdict.obstacles())
         if polls or queued.failures < verdict.turns_needed:
             self._queue.retry_by(queued, queued.backoff_ends)
         elif verdict.retry_at < self._cluster.now + SWEEP_AFTER:

@@ -1,4 +1,13 @@
-"""The one way out to the API server: bounded, fair to each namespace, and with binds first."""
+"""The one way out to the API server: bounded, fair to each namespace, and with binds first.
+
+Urgent work (a bind, a plugin's writes, an eviction) is a task that takes a slot for each request,
+and none while it pauses between tries. `window.py` sets the number of slots from the server's
+latency, and `slots.py` hands them to namespaces in turn. Statuses and events have slots of their
+own (`reports.py`), and hold back while urgent work is moving.
+
+Nothing here refuses work. When the backlog grows, `pause` asks the loop to stop deciding for a
+moment, and only if the server is working it off: requests that hang never stop decisions.
+"""
 
 import asyncio
 import logging

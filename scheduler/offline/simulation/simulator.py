@@ -17,8 +17,8 @@ from rich.progress import Progress
 from scheduler import Cause, Node, Plugin, Pod, Reject, Verdict
 from scheduler.containers.arrays import Mask
 from scheduler.core.instructions import Evict
-from scheduler.core.lifecycle import RESERVED, State
 from scheduler.core.settings import Settings
+from scheduler.core.states import RESERVED, State
 from scheduler.errors import UserError
 from scheduler.framework.profile import Profile
 from scheduler.memory.driver import Driver

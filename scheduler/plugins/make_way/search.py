@@ -15,6 +15,10 @@ class Way(NamedTuple):
     leaving: list[Pod]  # those that are on their way out already
     moves: list[tuple[Pod, str | None]]  # each with its new node, unless it need not have one
 
+    @property
+    def cost(self) -> int:
+        return len(self.moves)
+
 
 class Search:
     def __init__(

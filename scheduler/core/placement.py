@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from scheduler.containers.arrays import Mask
-from scheduler.core.lifecycle import QueuedPod
+from scheduler.core.queued import QueuedPod
 from scheduler.framework.answers import Preemption, Request
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Node, Object

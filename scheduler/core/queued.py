@@ -1,15 +1,51 @@
-"""Who belongs to which PodGroup, and how far each group has come."""
+"""What the engine knows of a pod that is its to place, and of that pod's group."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from sys import maxsize
 
-from scheduler.containers.counting import bump
-from scheduler.core.lifecycle import BINDING, IN_FLIGHT, PREPARING, RESERVED, QueuedPod, State
-from scheduler.model import NativePodGroup, Pod, PodGroup
+from scheduler.core.instructions import Status
+from scheduler.core.states import BINDING, IN_FLIGHT, PREPARING, RESERVED, State
+from scheduler.core.timing import Timing
+from scheduler.framework.answers import Cause, Preemption
+from scheduler.framework.plugin import Plugin
+from scheduler.framework.profile import Profile
+from scheduler.model import Pod, PodGroup
 from scheduler.model.groups import GroupStatus
 from scheduler.model.pod import NATIVE_GROUP
-from scheduler.state.cluster import Cluster
+from scheduler.state.events import Event, Invitation
+
+
+@dataclass(eq=False, slots=True)
+class QueuedPod:
+    """One pod that is Berth's to schedule."""
+
+    pod: Pod
+    profile: Profile
+    arrival: int
+    since: float
+    group: "Group | None" = None
+    invitation: Invitation | None = None  # if it is another scheduler's pod
+    timing: Timing = field(default_factory=Timing)
+    state: State = State.NEW
+    rank: tuple[float, ...] = ()
+    attempts: int = 0
+    failures: int = 0
+    backoff_ends: float = 0.0
+    heard: int = 0  # when it was last tried or told of an event, among the serials of placed pods
+    has_lost_a_place: bool = False
+    swept: bool = False
+    deadline_warned: bool = False
+    status: Status | None = None
+    held_by: tuple[str, ...] = ()  # rules
+    causes: frozenset[Cause] = frozenset()  # of its last refusal
+    plan: Preemption | None = None
+    topics: list[tuple[type[Event], Hashable, Plugin | None]] = field(default_factory=list)
+
+    @property
+    def is_prebound(self) -> bool:
+        """It named its own node, and only what `pre_bind` does for it is Berth's business."""
+        return bool(self.pod.node_name)
 
 
 @dataclass(eq=False, slots=True)
@@ -91,44 +127,3 @@ class Group:
         else:
             phase = "Scheduling" if members >= spec.min_member else "Pending"
         return GroupStatus(phase, running, succeeded, failed)
-
-
-class Groups(dict[str, Group]):
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self.labelled = 0  # how many are not native
-
-    def count(self, pod: Pod, sign: int, ours: bool) -> Group | None:
-        key = pod.group_key
-        if key is None:
-            return None
-        group = self.get(key)
-        if group is None:
-            kind = NativePodGroup if pod.shape.pod_group else PodGroup
-            spec = self._cluster.objects(kind).get(key.removeprefix(NATIVE_GROUP))
-            group = self[key] = Group(key, spec)
-            self.labelled += not group.is_native
-        bump(group.phases, pod.phase, sign)
-        group.is_ours |= ours
-        if pod.node_name and not pod.terminating and pod.phase != "Failed":
-            members = group.succeeded if pod.finished else group.bound
-            (members.add if sign > 0 else members.discard)(pod.uid)
-        return group
-
-    def tidy(self, group: Group) -> None:
-        if not group.phases and not group.members:
-            del self[group.key]
-            self.labelled -= not group.is_native
-
-    def evicted_with(self, victims: Iterable[Pod]) -> list[Pod]:
-        """The running members of the victims' groups, where a group may only be evicted whole."""
-        whole = {
-            group: None
-            for victim in victims
-            if (group := self.get(victim.group_key or ""))
-            and isinstance(group.spec, NativePodGroup)
-            and group.spec.is_evicted_whole
-            and victim.uid in group.bound
-        }
-        placed = self._cluster.pods
-        return [placed[uid].pod for group in whole for uid in sorted(group.bound) if uid in placed]

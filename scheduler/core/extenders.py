@@ -34,6 +34,7 @@ class Extenders(Plugin):
     """Nothing tells when an extender changes its mind, so the pods that it refuses poll."""
 
     wakes_on = ()
+    polls = True
     indexes = (ExtenderResults,)
     reads_annotations = ()
 
