@@ -21,7 +21,7 @@ from scheduler.core.engine import Engine
 from scheduler.core.instructions import Evict, RecordEvent
 from scheduler.framework.answers import Bind
 from scheduler.model import Node, Pod, decode
-from scheduler.plugins import builtin_kinds, settings_for
+from scheduler.registry import builtin_kinds, settings_for
 from scheduler.testing import manifest, pod
 from tests.support.specs import apart
 
@@ -88,7 +88,7 @@ def scale(pods, different):
     seconds, _ = bench.decide_all()
     return {
         "bound": bench.bound,
-        "volumes": len(bench.engine.cluster.storage.volumes),
+        "volumes": len(bench.engine.cluster.handle.storage.volumes),
         "decisions_per_s": 5000 / seconds,
         "us_per_decision": 1e6 * seconds / 5000,
         "peak_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,

@@ -15,7 +15,7 @@ from scheduler.offline.output.audit_page import render_audit
 from scheduler.offline.progress import progress_display
 from scheduler.offline.questions.audit import audit
 from scheduler.offline.questions.audit.findings import CHECKS
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,11 +11,11 @@ from scheduler.config.strict import ConfigError, convert
 from scheduler.errors import UserError
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import POINTS, PluginSpec
-from scheduler.plugins import DEFAULT_PLUGINS
 from scheduler.plugins.devices.plugin import DynamicResources, NoDynamicResources
 from scheduler.plugins.gates import SupportedConstraints
+from scheduler.registry import DEFAULT_PLUGINS
 from scheduler.state.index import overrides
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 _ALWAYS = "Berth always does this itself"
 # Plugins that people's configs name, and why they mean nothing here.

@@ -19,11 +19,12 @@ from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import PluginSpec, ProfileSpec
 from scheduler.model import Pod
 from scheduler.model.quantity import duration
-from scheduler.plugins import settings_for
 from scheduler.plugins.node_affinity import NodePool, NodePoolArgs
 from scheduler.plugins.resources import NodeResourcesFit
 from scheduler.plugins.rules import RuleArgs
-from scheduler.text import decode_text, yaml_documents
+from scheduler.registry import settings_for
+from scheduler.text.encoding import decode_text
+from scheduler.text.yaml_reading import yaml_documents
 
 DEFAULT_NAME = "berth"
 _MAX_BYTES = 2**20

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 T = TypeVar("T")
 

@@ -1,1 +1,1 @@
-"""Containers and arrays that know nothing of Kubernetes."""
+"""Arrays, bounded caches and counters, and the indexes of labels and selectors built on them."""

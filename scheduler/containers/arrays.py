@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 Mask = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
-Hashes = NDArray[np.uint64]
 Rows = slice | Integers
 EVERY_ROW = slice(None)
 # More than a float's error at 100 and less than one byte in 4 TB, so that rounding a percentage
@@ -73,15 +72,6 @@ class Recent(OrderedDict[K, V], Generic[K, V]):
             if self._on_drop:
                 self._on_drop(*dropped)
         return value
-
-
-def scrambled(numbers: NDArray[Any]) -> Hashes:
-    """Hashes whose sums tell multisets apart. 0 stays 0."""
-    mixed: Hashes = numbers.astype(np.uint64)
-    for factor in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 0xA24BAED4963EE407):
-        mixed *= np.uint64(factor)
-        mixed ^= mixed >> np.uint64(31)
-    return mixed
 
 
 def has_any(mask: Mask) -> bool:

@@ -21,7 +21,7 @@ from scheduler.framework.hooks import call
 from scheduler.framework.profile import Profile
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Node, Pod
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.guard import PluginError
 from scheduler.state.work import TooCostly
 
@@ -53,7 +53,7 @@ class DryRun:
 
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         profiles: Mapping[str, Profile],
         groups: Groups,
         reservations: Reservations,

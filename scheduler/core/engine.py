@@ -37,7 +37,7 @@ from scheduler.framework.profile import PluginSpec, Profile
 from scheduler.model import Kind, NativePodGroup, Node, Object, Pod, PodGroup
 from scheduler.model.annotations import WORTH_TRIMMING, trimmed
 from scheduler.state import events
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 
 ASK_AGAIN_AFTER = 5.0
 
@@ -49,7 +49,7 @@ class Engine:
         self, settings: Settings, random: Random | None = None, observer: Observer | None = None
     ) -> None:
         observer, random = observer or Observer(), random or Random()
-        self.cluster = cluster = Cluster(settings.rules)
+        self.cluster = cluster = ClusterState(settings.rules, settings.handle)
         self._outbox = outbox = Outbox(cluster)
         lifecycle = Lifecycle(cluster.timers, observer)
         self.pods = lifecycle.pods

@@ -18,7 +18,7 @@ from scheduler.core.timing import timing_of
 from scheduler.framework.hooks import call_or
 from scheduler.framework.profile import Profile
 from scheduler.model import NativePodGroup, Pod, PodGroup
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.events import Invitation
 from scheduler.state.holds import Hold
 from scheduler.state.node_info import PodInfo
@@ -29,7 +29,7 @@ _AWAITS_A_TURN = (State.GATED, State.UNSCHEDULABLE, State.BACKOFF, State.ERROR_B
 class EventHandlers:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         profiles: Mapping[str, Profile],
         groups: Groups,
         lifecycle: Lifecycle,

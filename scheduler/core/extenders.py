@@ -9,7 +9,7 @@ from scheduler.containers.arrays import Floats, without
 from scheduler.framework.answers import Refusal
 from scheduler.framework.plugin import Plugin
 from scheduler.model import Pod
-from scheduler.state.cluster import Cluster
+from scheduler.state.handle import Handle
 from scheduler.state.index import Index
 from scheduler.state.nodes import Nodes
 
@@ -25,7 +25,7 @@ class ExtenderResult:
 class ExtenderResults(Index):
     """From the answer until the attempt that uses it."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Handle) -> None:
         super().__init__(cluster)
         self.by_uid: dict[str, ExtenderResult] = {}
 

@@ -6,11 +6,11 @@ from scheduler.containers.counting import bump
 from scheduler.core.queued import Group
 from scheduler.model import NativePodGroup, Pod, PodGroup
 from scheduler.model.pod import NATIVE_GROUP
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 
 
 class Groups(dict[str, Group]):
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self.labelled = 0  # how many are not native
 

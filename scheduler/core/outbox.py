@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from scheduler.core.instructions import Instruction, RecordEvent, Reference, ShowStatus, Status
 from scheduler.core.queued import QueuedPod
 from scheduler.framework.answers import Cause
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 
 
 class Outbox(list[Instruction]):
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
 
     def show(self, queued: QueuedPod, status: Status) -> None:

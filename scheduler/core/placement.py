@@ -12,7 +12,7 @@ from scheduler.core.queued import QueuedPod
 from scheduler.framework.answers import Preemption, Request
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Node, Object
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.holds import Hold
 from scheduler.state.node_info import PodInfo
 
@@ -29,7 +29,7 @@ class Placement(NamedTuple):
 
 
 def past_holds(
-    cluster: Cluster,
+    cluster: ClusterState,
     queued: QueuedPod,
     run_filters: Callable[[QueuedPod], Verdict],
     conclude: Callable[[QueuedPod, Verdict], T],
@@ -50,7 +50,7 @@ def past_holds(
 
 
 def place(
-    cluster: Cluster,
+    cluster: ClusterState,
     queued: QueuedPod,
     feasible: Mask,
     random: Random,
@@ -62,12 +62,12 @@ def place(
     return reserve(cluster, queued, row)
 
 
-def nominated_node(cluster: Cluster, queued: QueuedPod) -> str:
+def nominated_node(cluster: ClusterState, queued: QueuedPod) -> str:
     hold = cluster.holds.get(queued.pod.uid)
     return hold.node_name if hold else ""
 
 
-def best_row(cluster: Cluster, queued: QueuedPod, feasible: Mask, random: Random) -> int:
+def best_row(cluster: ClusterState, queued: QueuedPod, feasible: Mask, random: Random) -> int:
     row = cluster.nodes.row(nominated_node(cluster, queued)) if cluster.holds else None
     if row and feasible[row.index]:
         return row.index
@@ -79,7 +79,7 @@ def best_row(cluster: Cluster, queued: QueuedPod, feasible: Mask, random: Random
     return int(best.item(int(random.random() * len(best))))
 
 
-def reserve(cluster: Cluster, queued: QueuedPod, row: int) -> Placement:
+def reserve(cluster: ClusterState, queued: QueuedPod, row: int) -> Placement:
     pod, profile, node = queued.pod, queued.profile, cluster.nodes[row]
     cluster.on_undo(lambda: profile.forget(pod))
     cluster.recently_assumed.clear()

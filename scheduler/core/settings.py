@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scheduler.framework.profile import ProfileSpec
 from scheduler.model import Kind, Namespace, NativePodGroup, Node, Pod, PodGroup
+from scheduler.state.handle import Handle
 from scheduler.state.index import Index, Subscriber, with_indexes
 
 
@@ -14,6 +15,7 @@ class Settings:
     rules: frozenset[str] = frozenset()  # the names of those that are on
     indexes: tuple[type[Index], ...] = ()  # kept even if no plugin lists them
     rechecks_fit: bool = False  # whether a pod whose node has changed is filtered again
+    handle: type[Handle] = Handle  # what plugins and indexes get
     initial_backoff: float = 1.0
     longest_backoff: float = 10.0
     uses_extenders: Callable[[Pod], bool] | None = None  # whether an extender cares for the pod

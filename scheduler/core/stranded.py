@@ -4,7 +4,7 @@ from scheduler.containers.counting import MultiMap
 from scheduler.core.instructions import DeleteStranded
 from scheduler.core.outbox import Outbox
 from scheduler.model import Pod
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 
 RETRY_AFTER = 30.0
 
@@ -15,7 +15,7 @@ def _never_reported_on(pod: Pod) -> bool:
 
 
 class Stranded:
-    def __init__(self, cluster: Cluster, outbox: Outbox) -> None:
+    def __init__(self, cluster: ClusterState, outbox: Outbox) -> None:
         self._cluster, self._outbox = cluster, outbox
         self._suspects: dict[str, Pod] = {}
         self._by_node: MultiMap[str, str] = MultiMap()

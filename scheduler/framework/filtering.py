@@ -10,6 +10,7 @@ from scheduler.framework.answers import Refusal, Reject
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Pod
+from scheduler.state.handle import state_behind
 from scheduler.state.nodes import Nodes
 
 _BOOLEAN = np.dtype(np.bool_)
@@ -19,7 +20,9 @@ def pre_filter_nodes(plugins: Iterable[Plugin], pod: Pod, verdict: Verdict) -> b
     """False if a plugin rejects the pod outright."""
     for plugin in plugins:
         if (
-            answer := plugin.cluster.guard.call(plugin, "pre_filter", _answer, plugin, pod)
+            answer := state_behind(plugin.cluster).guard.call(
+                plugin, "pre_filter", _answer, plugin, pod
+            )
         ) is None:
             continue
         if isinstance(answer, Reject):
@@ -44,7 +47,9 @@ def filter_nodes(
     deferred = []
     for plugin in plugins:
         nodes.in_play = feasible if always_judged is None else always_judged
-        for refusal in plugin.cluster.guard.call(plugin, "filter", _refusals, plugin, pod, nodes):
+        for refusal in state_behind(plugin.cluster).guard.call(
+            plugin, "filter", _refusals, plugin, pod, nodes
+        ):
             if again and not refusal.outlasts_choice:
                 continue
             refusals.append((plugin, refusal))
@@ -62,7 +67,9 @@ def filter_nodes(
 def score_nodes(plugins: Iterable[Plugin], pod: Pod, nodes: Nodes) -> list[tuple[Plugin, Floats]]:
     found = []
     for plugin in plugins:
-        scores = plugin.cluster.guard.call(plugin, "score", _scores, plugin, pod, nodes)
+        scores = state_behind(plugin.cluster).guard.call(
+            plugin, "score", _scores, plugin, pod, nodes
+        )
         if scores is not None:
             found.append((plugin, scores))
     return found

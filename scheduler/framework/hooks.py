@@ -6,23 +6,26 @@ from typing import TypeVar
 from scheduler.framework.answers import Create, Request
 from scheduler.framework.plugin import Plugin
 from scheduler.model import Object
+from scheduler.state.handle import state_behind
 
 T = TypeVar("T")
 
 
 def call(plugin: Plugin, hook: Callable[..., T], *args: object) -> T:
-    return plugin.cluster.guard.call(plugin, hook.__name__, hook, *args)
+    return state_behind(plugin.cluster).guard.call(plugin, hook.__name__, hook, *args)
 
 
 def call_or(default: T, plugin: Plugin, hook: Callable[..., T], *args: object) -> T:
     """For hooks that run outside any one pod's attempt, which a failure must not stop."""
-    return plugin.cluster.guard.call_or(default, plugin, hook.__name__, hook, *args)
+    return state_behind(plugin.cluster).guard.call_or(default, plugin, hook.__name__, hook, *args)
 
 
 def requests_of(
     plugin: Plugin, hook: Callable[..., Iterable[Request]], *args: object
 ) -> list[Request]:
-    return plugin.cluster.guard.call(plugin, hook.__name__, lambda: checked_requests(hook(*args)))
+    return state_behind(plugin.cluster).guard.call(
+        plugin, hook.__name__, lambda: checked_requests(hook(*args))
+    )
 
 
 def checked_requests(requests: Iterable[Request] | None) -> list[Request]:

@@ -9,8 +9,8 @@ import numpy as np
 from scheduler.containers.arrays import Floats
 from scheduler.framework.answers import Bind, Cause, Preemption, Refusal, Reject, Request
 from scheduler.model import Node, Pod
-from scheduler.state.cluster import Cluster
 from scheduler.state.events import Event
+from scheduler.state.handle import Handle, state_behind
 from scheduler.state.index import Subscriber
 from scheduler.state.nodes import Nodes
 
@@ -40,7 +40,7 @@ class Plugin(Subscriber):
     cause: ClassVar[Cause] = Cause.RULES
     defers: bool = False  # its score never outranks one that `is_stated`
 
-    def __init__(self, cluster: Cluster, args: Any) -> None:
+    def __init__(self, cluster: Handle, args: Any) -> None:
         self.cluster = cluster
         self.args = args
 
@@ -50,7 +50,7 @@ class Plugin(Subscriber):
 
     def cycle_state(self, pod: Pod) -> dict[Any, Any]:
         """Scratch space that all plugins share, from `pre_filter` until `forget`."""
-        return self.cluster.cycle_states.get(pod.uid, {})
+        return state_behind(self.cluster).cycle_states.get(pod.uid, {})
 
     @staticmethod
     def applies_to(pod: Pod) -> object:
@@ -90,9 +90,10 @@ class Plugin(Subscriber):
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         """`filter` for all nodes at once."""
         rejected: dict[Reject, list[int]] = {}
+        guard = state_behind(self.cluster).guard
         for row in np.flatnonzero(nodes.in_play).tolist():
             answer: object = self.filter(pod, nodes[row])
-            self.cluster.guard.returned += 1
+            guard.returned += 1
             if isinstance(answer, Reject):
                 rejected.setdefault(answer, []).append(row)
             elif answer is not None:
@@ -110,10 +111,10 @@ class Plugin(Subscriber):
 
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Floats | None:
         """`score` for all nodes at once; None if they are all alike."""
-        scores = np.zeros(nodes.size)
+        scores, guard = np.zeros(nodes.size), state_behind(self.cluster).guard
         for row in np.flatnonzero(nodes.in_play).tolist():
             score = self.score(pod, nodes[row])
-            self.cluster.guard.returned += 1
+            guard.returned += 1
             if not 0 <= score <= 100:
                 raise ValueError(f"score must be from 0 to 100, not {score!r}")
             scores[row] = score

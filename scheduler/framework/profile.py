@@ -18,7 +18,8 @@ from scheduler.framework.replicas import Replicas
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Node, Pod
 from scheduler.model.shape import Shape
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
+from scheduler.state.handle import state_behind
 from scheduler.state.index import overrides
 
 # The extension points of a KubeSchedulerConfiguration, and the hooks that each switches.
@@ -52,10 +53,10 @@ class ProfileSpec:
     plugins: tuple[PluginSpec, ...]
 
 
-def _build(spec: PluginSpec, cluster: Cluster) -> Plugin:
+def _build(spec: PluginSpec, cluster: ClusterState) -> Plugin:
     try:
         cluster.require(spec.plugin)
-        plugin = spec.plugin(cluster, spec.plugin.Args() if spec.args is None else spec.args)
+        plugin = spec.plugin(cluster.handle, spec.plugin.Args() if spec.args is None else spec.args)
         if not hasattr(plugin, "cluster"):
             raise TypeError("it must call super().__init__(cluster, args)")
         if not all(isinstance(each, int | float) for each in (plugin.weight, plugin.patience)):
@@ -68,7 +69,7 @@ def _build(spec: PluginSpec, cluster: Cluster) -> Plugin:
 
 
 class Profile:
-    def __init__(self, spec: ProfileSpec, cluster: Cluster) -> None:
+    def __init__(self, spec: ProfileSpec, cluster: ClusterState) -> None:
         self.name = spec.name
         self._nodes, self._cycle_states = cluster.nodes, cluster.cycle_states
         self._spend = cluster.spend
@@ -194,7 +195,7 @@ class Profile:
     def _points_for(self, pod: Pod) -> Points:
         unmet: tuple[object, ...] = ()
         for holds, asking in self._conditions.items():
-            if not asking.cluster.guard.call(asking, "applies_to", holds, pod):
+            if not state_behind(asking.cluster).guard.call(asking, "applies_to", holds, pod):
                 unmet += (holds,)
         if (points := self._by_unmet.get(unmet)) is None:
             points = self._by_unmet[unmet] = {

@@ -12,6 +12,7 @@ import numpy as np
 from scheduler.containers.arrays import Mask, has_any, without
 from scheduler.framework.answers import Cause, Refusal, Reject
 from scheduler.framework.plugin import Plugin
+from scheduler.state.handle import state_behind
 from scheduler.state.holds import Hold
 
 NO_NODES = "no nodes available to schedule pods"
@@ -23,7 +24,7 @@ def cause_of(plugin: Plugin, refusal: Refusal) -> Cause:
 
 def _guarded(plugin: Plugin, refusal: Refusal) -> Refusal:
     """Others call its functions later, and must not be blamed if they fail."""
-    guard = plugin.cluster.guard
+    guard = state_behind(plugin.cluster).guard
     if refusal.blames:
         refusal = replace(refusal, blames=partial(guard.call, plugin, "blames", refusal.blames))
     if details := refusal.details:

@@ -13,7 +13,10 @@ import msgspec
 from msgspec import Struct, field
 
 from scheduler.errors import UserError
-from scheduler.text import Note, decode_text, did_you_mean, yaml_documents, yaml_text
+from scheduler.text.encoding import decode_text
+from scheduler.text.spelling import did_you_mean
+from scheduler.text.yaml_reading import Note, yaml_documents
+from scheduler.text.yaml_writing import yaml_text
 
 T = TypeVar("T")
 

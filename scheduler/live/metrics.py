@@ -21,7 +21,7 @@ from scheduler.core.engine import Engine
 from scheduler.core.observer import Observer
 from scheduler.core.states import QUEUE_NAMES, State
 from scheduler.plugins.rules import Rule
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 
 
 def _doubling(first: float, count: int) -> list[float]:
@@ -210,7 +210,7 @@ class _Pending(Collector):
 
 
 class _Plugins(Collector):
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self._guard, self._faults = cluster.guard, cluster.faults
 
     def collect(self) -> Iterator[Metric]:

@@ -10,7 +10,7 @@ from scheduler.model import Kind
 from scheduler.model.disks import MIGRATED_PROVISIONERS
 from scheduler.model.node import HOSTNAME, ZONE
 from scheduler.model.storage import NO_PROVISIONER
-from scheduler.plugins import builtin_kinds
+from scheduler.registry import builtin_kinds
 
 Manifest = dict[str, Any]
 Texts = Mapping[str, str] | None

@@ -130,6 +130,13 @@ class Pod(Object, frozen=True):
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.shape.tolerations)
 
+    def shares_a_port_with(self, other: "Pod") -> bool:
+        """Whether their host ports keep them off one node."""
+        addresses: dict[tuple[str, int], set[str]] = {}
+        for protocol, port, address in self.shape.host_ports:
+            addresses.setdefault((protocol, port), set()).add(address)
+        return any(p.clashes_with(addresses.get(p[:2], ())) for p in other.shape.host_ports)
+
     def looks_like(self, other: "Pod") -> bool:
         """Whether another version of this pod means the same to every rule."""
         return (

@@ -7,7 +7,7 @@ _MAGIC = b"k8s\0"
 _OBJECT = 2  # the envelope's field that holds it
 
 
-def field(number: int, *content: bytes | str) -> bytes:
+def protobuf_field(number: int, *content: bytes | str) -> bytes:
     """A string, or a message with these fields."""
     body = b"".join(part.encode() if isinstance(part, str) else part for part in content)
     return _varint(number << 3 | 2) + _varint(len(body)) + body
@@ -21,8 +21,12 @@ def with_additions(served: bytes, version: str, additions: bytes) -> bytes:
     while at < len(served):
         key, at = _read_varint(served, at)
         length, at = _read_varint(served, at)
-        more = (field(1, field(6, version)), additions) if key >> 3 == _OBJECT else ()
-        parts.append(field(key >> 3, served[at : at + length], *more))
+        more = (
+            (protobuf_field(1, protobuf_field(6, version)), additions)
+            if key >> 3 == _OBJECT
+            else ()
+        )
+        parts.append(protobuf_field(key >> 3, served[at : at + length], *more))
         at += length
     return b"".join(parts)
 

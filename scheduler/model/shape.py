@@ -1,6 +1,6 @@
 """The part of a pod that its replicas share, parsed once for all of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import NamedTuple
@@ -32,6 +32,11 @@ class HostPort(NamedTuple):
     protocol: str
     port: int
     address: str
+
+    def clashes_with(self, addresses: Collection[str]) -> bool:
+        """Given those on which its protocol and port are taken."""
+        is_any = self.address == ANY_ADDRESS or ANY_ADDRESS in addresses
+        return bool(addresses) and (is_any or self.address in addresses)
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)

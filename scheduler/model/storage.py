@@ -44,7 +44,6 @@ from scheduler.model.wire import (
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
-BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 DISABLE_RULES = "berth.scheduler/disable-rules"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"

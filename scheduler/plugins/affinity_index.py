@@ -3,12 +3,20 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from scheduler import Cluster, Index, Pod
-from scheduler.containers.arrays import Recent
-from scheduler.containers.counting import Counts, CountSum, MultiMap, SelectorIndex, bump
-from scheduler.model import Namespace
-from scheduler.model.affinity import PodQuery
-from scheduler.model.selectors import Selector
+from scheduler import (
+    Cluster,
+    Counts,
+    CountSum,
+    Index,
+    MultiMap,
+    Namespace,
+    Pod,
+    PodQuery,
+    Recent,
+    Selector,
+    SelectorIndex,
+    bump,
+)
 from scheduler.plugins.affinity_queries import NAMESPACE, matches, namespace_labels, parts_of
 from scheduler.plugins.placed_terms import Match, PlacedTerms
 

@@ -8,8 +8,7 @@ which matches few. A namespace's name and labels count as labels of its pods.
 from collections.abc import Mapping
 from functools import lru_cache
 
-from scheduler.model.affinity import PodQuery
-from scheduler.model.selectors import NEGATIONS, Requirement, Selector
+from scheduler import NEGATIONS, PodQuery, Requirement, Selector
 
 # No label key holds a space.
 NAMESPACE = "field namespace"

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler import Nodes
-from scheduler.containers.arrays import Mask
+from scheduler import Mask, Nodes
 
 
 class ByNode:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from scheduler import Cluster, Pod, Verdict
-from scheduler.containers.arrays import Integers, Mask
+from scheduler import Cluster, Integers, Mask, Pod, Verdict
 
 
 class Candidate(Protocol):

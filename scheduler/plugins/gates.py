@@ -1,8 +1,8 @@
 """Pods that are not to be tried, and pods that cannot be placed rightly."""
 
-from scheduler import Plugin, Pod, Reject
-from scheduler.model import NativePodGroup
-from scheduler.model.pod import GROUP_LABEL
+from scheduler import NativePodGroup, Plugin, Pod, Reject
+
+GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 
 _UNSUPPORTED = "which is not supported by Berth"
 

@@ -4,8 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from scheduler import Nodes, Plugin, Pod
-from scheduler.containers.arrays import Floats
+from scheduler import Floats, Nodes, Plugin, Pod
 
 _WORTH_NOTHING = 23 * 2**20
 _WORTH_ALL_PER_CONTAINER = 1000 * 2**20

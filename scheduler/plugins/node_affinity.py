@@ -5,21 +5,27 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from scheduler import (
+    ANY_NODE,
+    NODE_NAME,
+    Affinity,
     Arguments,
     Cluster,
     Event,
+    Floats,
     NodeAdded,
     NodeEvent,
     Nodes,
+    NodeSelector,
     Plugin,
     Pod,
     Refusal,
     Reject,
+    Requirement,
+    Selector,
     Topic,
+    WireNodeAffinity,
+    without,
 )
-from scheduler.containers.arrays import Floats, without
-from scheduler.model.affinity import Affinity, WireNodeAffinity
-from scheduler.model.selectors import ANY_NODE, NODE_NAME, NodeSelector, Requirement, Selector
 from scheduler.plugins.scoring import share_of_highest
 from scheduler.plugins.topics import node_labels
 

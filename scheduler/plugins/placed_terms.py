@@ -9,12 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from scheduler import Cluster, Pod
-from scheduler.containers.arrays import Memo
-from scheduler.containers.counting import Counts, MultiMap, SelectorIndex
-from scheduler.model.affinity import Term
-from scheduler.model.selectors import Selector
-from scheduler.model.shape import Shape
+from scheduler import Cluster, Counts, Memo, MultiMap, Pod, Selector, SelectorIndex, Shape, Term
 from scheduler.plugins.affinity_queries import matches, parts_of
 
 

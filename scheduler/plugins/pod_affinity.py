@@ -12,7 +12,11 @@ from msgspec import Meta
 from scheduler import (
     Arguments,
     Cluster,
+    Counts,
+    CountSum,
     Event,
+    Floats,
+    Mask,
     NamespaceChanged,
     NodeAdded,
     NodeRemoved,
@@ -23,11 +27,10 @@ from scheduler import (
     PodPlaced,
     PodRemoved,
     Refusal,
+    Term,
     Topic,
+    without,
 )
-from scheduler.containers.arrays import Floats, Mask, without
-from scheduler.containers.counting import Counts, CountSum
-from scheduler.model.affinity import Term
 from scheduler.plugins.affinity_index import AffinityIndex
 from scheduler.plugins.placed_terms import Match
 from scheduler.plugins.scoring import extremes

@@ -1,11 +1,11 @@
 """Host ports."""
 
-from collections.abc import Collection, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 
 from scheduler import (
     Cluster,
     Index,
+    MultiMap,
     NodeAdded,
     Nodes,
     Plugin,
@@ -15,19 +15,6 @@ from scheduler import (
     Refusal,
     Topic,
 )
-from scheduler.containers.counting import MultiMap
-from scheduler.model.shape import ANY_ADDRESS
-
-
-def share_a_port(one: Pod, other: Pod) -> bool:
-    addresses: MultiMap[tuple[str, int], str] = MultiMap()
-    for protocol, port, address in one.shape.host_ports:
-        addresses.add((protocol, port), address)
-    return any(_clash(p.address, addresses.get(p[:2], ())) for p in other.shape.host_ports)
-
-
-def _clash(address: str, taken: Collection[str]) -> bool:
-    return bool(taken) and (address == ANY_ADDRESS or ANY_ADDRESS in taken or address in taken)
 
 
 class HostPorts(Index):
@@ -59,12 +46,12 @@ class NodePorts(Plugin):
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         taken: list[str] = []
-        for protocol, port, address in pod.shape.host_ports:
-            users = self.cluster.index(HostPorts).users.get((protocol, port), MultiMap())
+        for port in pod.shape.host_ports:
+            users = self.cluster.index(HostPorts).users.get(port[:2], MultiMap())
             self.cluster.spend(1 + len(users), "its host ports")
-            taken += (user.node_name for user, theirs in users.items() if _clash(address, theirs))
+            taken += (user.node_name for user, theirs in users.items() if port.clashes_with(theirs))
         reason = "node(s) didn't have free ports for the requested pod ports"
-        blames, phrase = partial(share_a_port, pod), "has its host port in use"
+        blames, phrase = pod.shares_a_port_with, "has its host port in use"
         yield Refusal(nodes.named(taken), reason, blames=blames, phrase=phrase)
 
     def listens_to(self, pod: Pod) -> Iterable[Topic]:

@@ -9,10 +9,13 @@ import numpy as np
 from msgspec import Meta
 
 from scheduler import (
+    EVERY_ROW,
+    NUDGE,
     Arguments,
     Cause,
     Cluster,
     Event,
+    Floats,
     Node,
     NodeAdded,
     NodeAllocatableChanged,
@@ -23,10 +26,10 @@ from scheduler import (
     PodRemoved,
     Refusal,
     Reject,
+    Rows,
+    Shape,
     Topic,
 )
-from scheduler.containers.arrays import EVERY_ROW, NUDGE, Floats, Rows
-from scheduler.model.shape import Shape
 from scheduler.plugins.devices.events import ExtendedResourceFreed
 from scheduler.plugins.devices.extended import SERVED_BY_DEVICES, served
 from scheduler.plugins.devices.index import Devices

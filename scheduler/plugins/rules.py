@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from scheduler.plugins.keep_place import place
+
 
 class Rule(StrEnum):
     CAPACITY_ADDS_UP = "capacity-adds-up"
@@ -14,7 +16,7 @@ class Rule(StrEnum):
     RESUME_FIRST = "resume-first"
     RECHECK_FIT = "recheck-fit"
     NAMED_NODE_VOLUMES = "named-node-volumes"
-    KEEP_PLACE = "keep-place"
+    KEEP_PLACE = place.RULE
     MAKE_WAY = "make-way"
     NEEDS_DRIVER = "needs-driver"
     FOLLOW_SOURCE = "follow-source"
@@ -30,6 +32,6 @@ OFF_BY_DEFAULT = frozenset({Rule.MAKE_WAY})  # it evicts other people's pods
 
 @dataclass(frozen=True)
 class RuleArgs:
-    keep_place_for: float = 120.0  # seconds
+    keep_place_for: float = place.KEEP_FOR
     make_way_per_minute: float = 30.0
     make_way_burst: int = 10

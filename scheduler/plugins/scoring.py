@@ -6,8 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from scheduler import Arguments, Nodes
-from scheduler.containers.arrays import NUDGE, Floats, Integers, Mask
+from scheduler import NUDGE, Arguments, Floats, Integers, Mask, Nodes
 
 
 class ShapePoint(Arguments, frozen=True):

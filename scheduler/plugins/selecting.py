@@ -3,12 +3,21 @@
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
-from scheduler import Cluster, Index, Pod
-from scheduler.containers.arrays import Memo
-from scheduler.containers.counting import SelectorIndex
-from scheduler.model import Budget, PodSet
-from scheduler.model.selectors import EVERYTHING, Selector
-from scheduler.model.workloads import ReplicaSet, ReplicationController, Service, StatefulSet
+from scheduler import (
+    EVERYTHING,
+    Budget,
+    Cluster,
+    Index,
+    Memo,
+    Pod,
+    PodSet,
+    ReplicaSet,
+    ReplicationController,
+    Selector,
+    SelectorIndex,
+    Service,
+    StatefulSet,
+)
 
 T = TypeVar("T", Budget, PodSet)
 

@@ -7,9 +7,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from scheduler import (
+    EVERYTHING,
+    HOSTNAME,
+    ZONE,
     Arguments,
     Cluster,
+    Counts,
     Event,
+    Floats,
+    Integers,
+    Mask,
     NodeAdded,
     NodeRemoved,
     Nodes,
@@ -18,15 +25,16 @@ from scheduler import (
     Pod,
     PodEvent,
     PodPlaced,
+    PodQuery,
     PodRemoved,
     Refusal,
+    Selector,
+    Spread,
     Topic,
+    WireSpread,
+    has_any,
+    without,
 )
-from scheduler.containers.arrays import Floats, Integers, Mask, has_any, without
-from scheduler.containers.counting import Counts
-from scheduler.model.affinity import PodQuery, Spread, WireSpread
-from scheduler.model.node import HOSTNAME, ZONE
-from scheduler.model.selectors import EVERYTHING, Selector
 from scheduler.plugins.affinity_index import AffinityIndex
 from scheduler.plugins.scoring import extremes
 from scheduler.plugins.selecting import PodSets

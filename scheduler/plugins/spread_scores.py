@@ -10,11 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler import Nodes
-from scheduler.containers.arrays import Floats, Mask
-from scheduler.containers.counting import Counts
-from scheduler.model.affinity import Spread
-from scheduler.model.node import HOSTNAME
+from scheduler import HOSTNAME, Counts, Floats, Mask, Nodes, Spread
 from scheduler.plugins.scoring import extremes
 
 

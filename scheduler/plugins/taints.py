@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from scheduler import (
+    CORDON,
     Event,
+    Floats,
     Node,
     NodeAdded,
     NodeEvent,
@@ -13,8 +15,6 @@ from scheduler import (
     Pod,
     Refusal,
 )
-from scheduler.containers.arrays import Floats
-from scheduler.model.node import CORDON
 from scheduler.plugins.scoring import share_of_highest
 
 

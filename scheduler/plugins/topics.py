@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from scheduler import NodeLabelsChanged, PodEvent, Topic
-from scheduler.model.selectors import Selector
+from scheduler import NodeLabelsChanged, PodEvent, Selector, Topic
 
 
 def pods_matching(selector: Selector, *kinds: type[PodEvent]) -> list[Topic]:

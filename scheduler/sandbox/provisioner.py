@@ -1,7 +1,6 @@
 """Plays the part of a CSI driver's provisioner, since the sandbox has no storage."""
 
-from scheduler.memory.builders import DRIVER as DRIVER
-from scheduler.memory.builders import provisioned_volume
+from scheduler.memory.builders import DRIVER as DRIVER, provisioned_volume
 from scheduler.model.storage import SELECTED_NODE
 from scheduler.sandbox.api import Api, Manifest
 from scheduler.sandbox.stand_in import StandIn

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -15,8 +15,10 @@ from scheduler.model.placeholder import Placeholder
 from scheduler.state import events
 from scheduler.state.faults import CheckedObjects, Faults
 from scheduler.state.guard import Guard
+from scheduler.state.handle import Handle
 from scheduler.state.holds import Hold, Holds
 from scheduler.state.index import Index, Subscriber
+from scheduler.state.labelled_pods import LabelledPods
 from scheduler.state.missing_nodes import MissingNodes
 from scheduler.state.node_info import PodInfo
 from scheduler.state.nodes import Nodes
@@ -26,20 +28,16 @@ from scheduler.state.timers import Timer, Timers
 from scheduler.state.trial import Trial
 from scheduler.state.work import WorkBudget
 
-if TYPE_CHECKING:
-    from scheduler.plugins.volumes.storage import Storage
-
 AnyIndex = TypeVar("AnyIndex", bound=Index)
 CORE_KINDS = (Namespace, Node, PodGroup, NativePodGroup, Pod)
 
 
-class Cluster:
-    storage: "Storage"  # an index like any other, which puts itself here for users' plugins
+class ClusterState:
     # The engine sets these two, since they need the profiles and the reservations.
     try_to_place: Callable[[Pod, Mask], Node | None]
     recheck: Callable[[str], None]
 
-    def __init__(self, rules: Iterable[str] = ()) -> None:
+    def __init__(self, rules: Iterable[str] = (), handle: type[Handle] = Handle) -> None:
         self.rules = frozenset(rules)  # the names of those that are on
         self.scheduler_names: frozenset[str] = frozenset()
         self.now = 0.0
@@ -53,6 +51,7 @@ class Cluster:
         self.store.objects |= {kind: {} for kind in CORE_KINDS}
         self.nodes = Nodes(self.spend)
         self.pods: dict[str, PodInfo] = {}  # those that take room, by UID
+        self.labelled = LabelledPods(self.pods)
         self.holds = Holds(self)
         self.missing_nodes = MissingNodes()
         self.cycle_states: dict[str, dict[Any, Any]] = {}  # of the attempts under way, by pod UID
@@ -61,6 +60,7 @@ class Cluster:
         self._announced_kinds: set[Kind] = set()
         self._indexes: dict[type[Index], Index] = {}
         self._trials: list[Trial] = []
+        self.handle = handle(self)
 
     def objects(self, kind: type[AnyObject]) -> Mapping[str, AnyObject]:
         """By key, with what is assumed. The mapping stays up to date."""
@@ -225,7 +225,7 @@ class Cluster:
     def build(self, index: type[Index]) -> None:
         if index not in self._indexes:
             self.require(index)
-            self._indexes[index] = index(self)
+            self._indexes[index] = index(self.handle)
             self._subscribers.add(self._indexes[index])
 
     def subscribe(self, plugin: Subscriber) -> None:
@@ -325,6 +325,8 @@ class Cluster:
         pod = info.indexed = info.pod
         self.pods[pod.uid] = info
         self.nodes.count_pod(info, 1)
+        if self.labelled.by_key:
+            self.labelled.count(info, 1)
         self._subscribers.pod_added(pod, info.node_name, info.hold)
         self.events.append(events.PodPlaced(pod, info.node_name))
 
@@ -332,6 +334,8 @@ class Cluster:
         info = self.pods[uid]
         self._subscribers.pod_removed(info.indexed, info.node_name, info.hold)
         self.nodes.count_pod(info, -1)
+        if self.labelled.by_key:
+            self.labelled.count(info, -1)
         del self.pods[uid]
         self.events.append(events.PodRemoved(info.pod, info.node_name, info.serial))
         return info

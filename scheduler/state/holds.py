@@ -23,7 +23,7 @@ from scheduler.state.events import Event
 from scheduler.state.node_info import PodInfo
 
 if TYPE_CHECKING:
-    from scheduler.state.cluster import Cluster
+    from scheduler.state.cluster import ClusterState
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ class Hold:
 class Holds:
     """Every hold is in force, except while a question hides those that do not concern its pod."""
 
-    def __init__(self, cluster: "Cluster") -> None:
+    def __init__(self, cluster: "ClusterState") -> None:
         self._cluster = cluster
         self._infos: dict[Hashable, PodInfo] = {}
         self._by_priority: MultiMap[int, Hashable] = MultiMap()

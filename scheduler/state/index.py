@@ -8,7 +8,7 @@ from scheduler.model import Kind, Object, Pod
 from scheduler.model.placeholder import Placeholder
 
 if TYPE_CHECKING:
-    from scheduler.state.cluster import Cluster
+    from scheduler.state.handle import Handle
     from scheduler.state.holds import Hold
 
 
@@ -75,7 +75,7 @@ class Index(Subscriber):
 
     reads_annotations: ClassVar[tuple[str, ...] | None] = ()
 
-    def __init__(self, cluster: "Cluster") -> None:
+    def __init__(self, cluster: "Handle") -> None:
         self.cluster = cluster
 
 

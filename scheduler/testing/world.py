@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import msgspec
-
+from scheduler.config.strict import convert
 from scheduler.core.instructions import RecordEvent
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import PluginSpec, ProfileSpec
@@ -16,8 +15,8 @@ from scheduler.memory.volumes import VolumeController
 from scheduler.model import Kind, Pod
 from scheduler.model.placeholder import Placeholder, is_placeholder
 from scheduler.model.storage import Claim, Volume
-from scheduler.plugins import DEFAULT_PLUGINS, builtin_kinds, settings_for
 from scheduler.plugins.devices.model.claims import ResourceClaimTemplate
+from scheduler.registry import DEFAULT_PLUGINS, builtin_kinds, settings_for
 
 PluginGiven = type[Plugin] | tuple[type[Plugin], Mapping[str, Any]]
 _START = 1_900_000_000.0
@@ -39,7 +38,8 @@ class World:
         specs = {plugin: PluginSpec(plugin) for plugin in DEFAULT_PLUGINS}
         for given in plugins:
             plugin, args = given if isinstance(given, tuple) else (given, {})
-            specs[plugin] = PluginSpec(plugin, msgspec.convert(args, plugin.Args))
+            given_args = convert(args, plugin.Args, f"the arguments of {plugin.__name__}")
+            specs[plugin] = PluginSpec(plugin, given_args)
         profile = ProfileSpec("berth", tuple(specs.values()))
         settings = settings_for(profile, disabled_rules=disabled_rules, enabled_rules=enabled_rules)
         namespace = "berth-placeholders" if placeholders else ""

@@ -10,7 +10,7 @@ from scheduler.config import Options, set_up
 from scheduler.config.label_selector import parse_selector
 from scheduler.errors import UserError
 from scheduler.model.selectors import Selector
-from scheduler.plugins import DEFAULT_PLUGINS, RULE_PLUGINS
+from scheduler.registry import DEFAULT_PLUGINS, RULE_PLUGINS
 from scheduler.sandbox import program
 from scheduler.testing import node, pod
 from tests.support.asking import ask_json

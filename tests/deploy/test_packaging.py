@@ -71,6 +71,7 @@ def test_the_dockerfiles_steps_give_an_entry_point_that_schedules(plane, tmp_pat
     assert "the demo needs its extra" in demo.stderr
 
 
+@pytest.mark.cluster
 def test_the_demo_works_when_installed_from_a_git_url(tmp_path):
     """Of the last commit. pip builds a wheel from it, so this tests the wheel as well."""
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)

@@ -3,15 +3,14 @@ from random import Random
 
 import pytest
 
-from scheduler.memory.device_builders import device, resource_slice
-from scheduler.memory.device_builders import device_request as request
+from scheduler.memory.device_builders import device, device_request as request, resource_slice
 from scheduler.plugins.devices import allocator
 from scheduler.plugins.devices.allocator import MOST_STEPS
 from scheduler.plugins.devices.model.taints import DeviceTaintRule
 from scheduler.plugins.devices.shortage import Lack
 from tests.devices.support import Bench, demand, encode
-from tests.support.devices import ATTRIBUTES as A
 from tests.support.devices import (
+    ATTRIBUTES as A,
     UNSOLVABLE,
     counters,
     distinct,

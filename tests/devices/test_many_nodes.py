@@ -6,14 +6,12 @@ from random import Random
 
 import pytest
 
-from scheduler.memory.device_builders import device, resource_slice
-from scheduler.memory.device_builders import device_request as request
+from scheduler.memory.device_builders import device, device_request as request, resource_slice
 from scheduler.plugins.devices import survey
 from scheduler.plugins.devices.cel.selector import Selector
 from scheduler.state.work import TooCostly
 from tests.devices.support import Bench, demand
-from tests.support.devices import ATTRIBUTES as A
-from tests.support.devices import UNSOLVABLE, partitioned, profiles, puzzle, same
+from tests.support.devices import ATTRIBUTES as A, UNSOLVABLE, partitioned, profiles, puzzle, same
 
 
 def cards(node):

@@ -8,8 +8,7 @@ from scheduler.plugins.devices.cel import selector
 from scheduler.plugins.devices.cel.selector import Selector
 from scheduler.plugins.devices.model.slices import ResourceSlice
 from tests.devices.support import encode
-from tests.support.devices import ATTRIBUTES as A
-from tests.support.devices import CAPACITY as C
+from tests.support.devices import ATTRIBUTES as A, CAPACITY as C
 
 TRAITS = {
     "model": "Tesla-A100",

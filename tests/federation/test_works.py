@@ -4,8 +4,7 @@ from fractions import Fraction
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from scheduler.demo.hub import binding, cluster, deployment
 from scheduler.federation.rules import keys

@@ -11,7 +11,7 @@ import pytest
 from kubernetes_asyncio.client import models
 
 from scheduler.model.resource import select, selection
-from scheduler.plugins import settings_for
+from scheduler.registry import settings_for
 from scheduler.testing import World
 from tests.fields.stories import STORIES
 

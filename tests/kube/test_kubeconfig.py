@@ -17,7 +17,8 @@ from aiohttp import web
 
 from scheduler.kube.operator import run_operator
 from scheduler.sandbox import BERTH, free_port
-from scheduler.text import yaml_documents, yaml_text
+from scheduler.text.yaml_reading import yaml_documents
+from scheduler.text.yaml_writing import yaml_text
 from scheduler.timestamps import timestamp
 from tests.kube.support import config_map, powerless_kubeconfig, until
 from tests.kube.test_credentials import plugin, who_am_i, with_cluster_fields, write

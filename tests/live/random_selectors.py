@@ -6,8 +6,7 @@ A form is a template in which `<type>` stands for any expression of that type.
 import re
 
 from scheduler.memory.device_builders import device
-from tests.support.devices import ATTRIBUTES as A
-from tests.support.devices import CAPACITY as C
+from tests.support.devices import ATTRIBUTES as A, CAPACITY as C
 
 DEVICES = [
     device(

@@ -6,8 +6,7 @@ from math import inf
 
 import pytest
 
-from scheduler.live.api import dispatcher as dispatching
-from scheduler.live.api import reports
+from scheduler.live.api import dispatcher as dispatching, reports
 from scheduler.live.api.dispatcher import Dispatcher
 from scheduler.live.api.reports import OVERDUE_AFTER, STATUS_PATIENCE, Reports, allowed_at_once
 from scheduler.live.api.slots import FEWEST, Slots

@@ -9,7 +9,8 @@ import pytest
 from scheduler.model import Pod
 from scheduler.offline.progress import progress_display
 from scheduler.offline.reading import files
-from scheduler.text import yaml_documents, yaml_text
+from scheduler.text.yaml_reading import yaml_documents
+from scheduler.text.yaml_writing import yaml_text
 from tests.support.chart import tool
 
 WORDS = """

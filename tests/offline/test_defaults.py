@@ -8,7 +8,7 @@ from scheduler.model import Pod
 from scheduler.model.storage import Claim
 from scheduler.offline.progress import progress_display
 from scheduler.offline.reading import Sources, load
-from scheduler.plugins import settings_for
+from scheduler.registry import settings_for
 from scheduler.sandbox import kubernetes_version
 from tests.support import wait_for
 

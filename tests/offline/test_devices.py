@@ -6,9 +6,9 @@ from scheduler.memory.device_builders import (
     claim_template,
     device,
     device_class,
+    device_request as request,
     resource_claim,
 )
-from scheduler.memory.device_builders import device_request as request
 from scheduler.testing import node, pod
 from tests.support.asking import ask, ask_json
 from tests.support.devices import allocated, machine, same

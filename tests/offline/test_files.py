@@ -10,7 +10,7 @@ from scheduler.errors import UserError
 from scheduler.model import Pod
 from scheduler.offline.progress import progress_display
 from scheduler.offline.reading import Sources, files, load
-from scheduler.plugins import settings_for
+from scheduler.registry import settings_for
 from tests.offline.clusters import stored
 
 

@@ -35,7 +35,7 @@ def test_volumes_are_found_on_just_the_nodes_where_a_plan_exists(seed):
             world.add(volume(f"{name}-{k}", node=name, labels=labels, **demand(random)))
         for k in range(random.randint(0, 3)):
             world.add(specs.pool(name, f"{random.randint(1, 7)}Gi", name=f"{name}-{k}"))
-    cluster = world._driver.engine.cluster
+    cluster = world._driver.engine.cluster.handle
     for attempt in range(10):
         world.update(node(f"n{attempt}", labels={HOSTNAME: f"n{random.randrange(25)}"}))
         names = [f"c{attempt}-{k}" for k in range(random.randint(1, 4))]
@@ -65,7 +65,7 @@ def labels(random, keys):
 def test_affinity_counts_are_those_of_trying_every_pod(seed):
     random, world, spaces = Random(seed), World(), ["s0", "s1", "s2"]
     world.add(*(node(f"n{n}") for n in range(4)))
-    cluster = world._driver.engine.cluster
+    cluster = world._driver.engine.cluster.handle
     index = cluster.index(AffinityIndex)
     for n in range(30):
         term = {"topologyKey": HOSTNAME, "labelSelector": selector(random, ["a", "b"])}

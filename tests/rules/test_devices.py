@@ -6,10 +6,10 @@ from scheduler.memory.device_builders import (
     claim_template,
     device,
     device_class,
+    device_request as request,
     resource_claim,
     resource_slice,
 )
-from scheduler.memory.device_builders import device_request as request
 from scheduler.plugins.devices import survey
 from scheduler.plugins.devices.model.claims import FINALIZER
 from scheduler.plugins.resources import NodeResourcesFit

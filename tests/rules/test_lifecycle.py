@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from scheduler.core.lifecycle import TRANSITIONS, IllegalMove, State, Trigger
+from scheduler.core.lifecycle import IllegalMove
+from scheduler.core.states import TRANSITIONS, State, Trigger
 from scheduler.testing import node, pod
 from tests.simulation.storm import Storm
 from tests.support import ROOT

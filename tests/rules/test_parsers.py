@@ -4,13 +4,12 @@ import math
 from fractions import Fraction
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from scheduler.model import BadObject, decode
 from scheduler.model.quantity import LARGEST, duration, instant, thousandths, whole
 from scheduler.model.selectors import OPERATORS, NodeSelector, Requirement, Selector
-from scheduler.plugins import builtin_kinds
+from scheduler.registry import builtin_kinds
 from scheduler.testing import World, node, pod
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)

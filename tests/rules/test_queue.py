@@ -1,8 +1,8 @@
 import pytest
-from scheduler.core.queue.timing import DEADLINE, DELAY
 
 from scheduler.core.observer import Observer
 from scheduler.core.queue.scheduling_queue import SWEEP_AFTER
+from scheduler.core.timing import DEADLINE, DELAY
 from scheduler.testing import claim, node, pod, storage_class, volume
 from tests.support.specs import taint, with_metadata
 

@@ -1,15 +1,15 @@
 """What must hold of the engine after every step."""
 
-from scheduler.core.lifecycle import RESERVED, State
+from scheduler.core.states import RESERVED, State
 from scheduler.framework.profile import Profile
 from scheduler.model import Pod, PodGroup
 from scheduler.model.placeholder import Placeholder, is_placeholder
-from scheduler.plugins import settings_for
 from scheduler.plugins.devices.holdings import Holdings
 from scheduler.plugins.devices.model.claims import ResourceClaim
 from scheduler.plugins.volumes.capacity import PendingVolume
 from scheduler.plugins.volumes.failures import ProvisioningFailures
-from scheduler.state.cluster import Cluster
+from scheduler.registry import settings_for
+from scheduler.state.cluster import ClusterState
 from scheduler.state.node_info import PodInfo
 
 
@@ -72,7 +72,7 @@ def check_groups_hold_all_or_nothing(engine):
 
 def check_indexes_match_a_rebuild(engine, probes):
     """The kept columns and indexes give the same answers as ones built from nothing."""
-    kept, fresh = engine.cluster, Cluster(engine.cluster.rules)
+    kept, fresh = engine.cluster, ClusterState(engine.cluster.rules)
     fresh.now = kept.now
     rebuilt = Profile(settings_for().profiles[0], fresh)
     for kind in (
@@ -109,7 +109,7 @@ def _by_name(cluster, column):
 
 
 def _accounts(cluster):
-    nodes, storage, holdings = cluster.nodes, cluster.storage, cluster.index(Holdings)
+    nodes, storage, holdings = cluster.nodes, cluster.handle.storage, cluster.index(Holdings)
     holdings.refresh()
     inventory = holdings.inventory
     listed = [device for device in inventory.slots if inventory.listed[device.slot]]

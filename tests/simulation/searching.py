@@ -2,8 +2,7 @@
 
 import os
 
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, Phase, settings, strategies as st
 
 FATES = st.sampled_from(["done", "done", "done", "refused", "busy", "lost reply", "lost request"])
 

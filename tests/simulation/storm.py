@@ -14,9 +14,9 @@ from scheduler.model import Pod
 from scheduler.model.placeholder import is_placeholder
 from scheduler.model.quantity import whole
 from scheduler.model.storage import SELECTED_NODE
-from scheduler.plugins import settings_for
 from scheduler.plugins.devices.model.claims import ResourceClaimTemplate
 from scheduler.plugins.volumes.pending_capacity import REPORTING_TIME
+from scheduler.registry import settings_for
 from tests.support.specs import CLAIM, VOLUME, selected_node
 
 DISK = 10 * 2**30
@@ -128,7 +128,9 @@ class Storm:
 
     def pending_capacity_is_about_to_end(self):
         """Then the next calm frees storage by time alone, with or without a restart."""
-        made = (each.made_at for each in self.engine.cluster.storage.capacity.pending.values())
+        made = (
+            each.made_at for each in self.engine.cluster.handle.storage.capacity.pending.values()
+        )
         return any(at and at + REPORTING_TIME <= self.server.now + CALM for at in made)
 
     def collect(self):

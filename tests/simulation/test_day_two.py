@@ -5,8 +5,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from scheduler.model import Node, Pod
 from scheduler.model.workloads import StatefulSet
-from scheduler.plugins import settings_for
 from scheduler.plugins.rules import RuleArgs
+from scheduler.registry import settings_for
 from scheduler.testing import node
 from tests.simulation import invariants
 from tests.simulation.controllers import Kubelets, Workloads

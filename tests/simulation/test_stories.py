@@ -3,7 +3,7 @@
 from scheduler.core.instructions import Evict
 from scheduler.core.placeholders.wanted import LONGEST_WAIT
 from scheduler.framework.answers import Bind
-from scheduler.plugins import settings_for
+from scheduler.registry import settings_for
 from scheduler.testing import claim, node, pod, volume
 from tests.simulation.storm import Storm
 from tests.support.specs import CLAIM, member, pod_group

@@ -29,9 +29,10 @@ from scheduler.framework.answers import Bind, Reject, Request
 from scheduler.framework.hooks import call, requests_of
 from scheduler.framework.plugin import Plugin
 from scheduler.model import Node, Pod
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.events import NodeRemoved
 from scheduler.state.guard import PluginError
+from scheduler.state.handle import state_behind
 from scheduler.state.holds import Hold
 
 SHOW_WAIT_AFTER = 1.0
@@ -44,7 +45,7 @@ class _GiveUp(Exception):
 class BindingCycle:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         lifecycle: Lifecycle,
         queue: SchedulingQueue,
         reservations: Reservations,
@@ -250,7 +251,9 @@ class BindingCycle:
 def _bind_of(reservation: Reservation) -> Bind:
     pod, node = reservation.queued.pod, reservation.node
     for plugin in reservation.queued.profile.begin(pod)["bind"]:
-        if bind := plugin.cluster.guard.call(plugin, "bind", _checked_bind, plugin, pod, node):
+        if bind := state_behind(plugin.cluster).guard.call(
+            plugin, "bind", _checked_bind, plugin, pod, node
+        ):
             return bind
     return Bind(pod, node.name)
 

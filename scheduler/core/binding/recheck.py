@@ -3,12 +3,12 @@
 from collections.abc import Container, Sequence
 
 from scheduler.core.binding.reservations import Reservation
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.guard import PluginError
 
 
 def misfits(
-    cluster: Cluster, reservations: Sequence[Reservation], own_pods: Container[object]
+    cluster: ClusterState, reservations: Sequence[Reservation], own_pods: Container[object]
 ) -> list[Reservation]:
     """Places these pods on their nodes once more, in their first order, and on trial."""
     found: list[Reservation] = []
@@ -25,7 +25,9 @@ def misfits(
     return found
 
 
-def _still_fits(cluster: Cluster, reservation: Reservation, own_pods: Container[object]) -> bool:
+def _still_fits(
+    cluster: ClusterState, reservation: Reservation, own_pods: Container[object]
+) -> bool:
     queued, name, holds = reservation.queued, reservation.node.name, cluster.holds
     if cluster.nodes.get(name) is None:
         return False

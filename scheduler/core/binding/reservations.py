@@ -15,7 +15,7 @@ from scheduler.framework.answers import Bind, Request, Write
 from scheduler.framework.hooks import requests_of
 from scheduler.framework.plugin import Plugin
 from scheduler.model import Kind, Node
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.guard import PluginError
 from scheduler.state.holds import Hold
 
@@ -41,7 +41,7 @@ class Reservation:
 class Reservations(dict[str, Reservation]):
     """By pod UID."""
 
-    def __init__(self, cluster: Cluster, writes: Writes) -> None:
+    def __init__(self, cluster: ClusterState, writes: Writes) -> None:
         self._cluster, self._writes = cluster, writes
         self._by_node: MultiMap[str, Reservation] = MultiMap()
 

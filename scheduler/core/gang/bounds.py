@@ -9,7 +9,7 @@ import numpy as np
 from scheduler.containers.arrays import Floats, Mask
 from scheduler.core.queued import QueuedPod
 from scheduler.framework.verdict import Verdict
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 
 
 @dataclass
@@ -30,7 +30,7 @@ class _Kind:
 class Bounds:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         members: Sequence[QueuedPod],
         run_filters: Callable[[QueuedPod, Mask | None], Verdict],
     ) -> None:

@@ -16,7 +16,7 @@ from scheduler.core.queued import Group, QueuedPod
 from scheduler.core.states import RESERVED, State
 from scheduler.framework.answers import Cause
 from scheduler.state import events
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 
 # After a long search a group rests, so that it takes a small share of the time however busy the
 # cluster is.
@@ -28,7 +28,7 @@ _NOT_GATHERED = RESERVED | {State.GATED}
 class GangCycle:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         queue: SchedulingQueue,
         binding: BindingCycle,
         plans: EvictionPlans,

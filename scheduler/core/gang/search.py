@@ -28,7 +28,7 @@ from scheduler.framework.hooks import call
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.verdict import Verdict
 from scheduler.model.shape import Shape
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.trial import Trial
 
 # A step is one run of the filters for one member. This many may be spent after first-fit, and as
@@ -47,7 +47,7 @@ def _anywhere(_: QueuedPod) -> None:
 class GroupSearch:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         trial: Trial,
         members: Sequence[QueuedPod],
         need: int,

@@ -14,7 +14,7 @@ from scheduler.containers.arrays import Floats, Mask
 from scheduler.framework.profile import Profile
 from scheduler.model import Pod
 from scheduler.model.placeholder import KUBE_SCHEDULER
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.guard import PluginError
 from scheduler.state.holds import Hold
 from scheduler.state.work import TooCostly
@@ -24,7 +24,7 @@ STEPS_PER_REVIEW = 50_000  # for filters. Past them, sums of requests decide
 
 
 class Standing:
-    def __init__(self, cluster: Cluster, profiles: Mapping[str, Profile]) -> None:
+    def __init__(self, cluster: ClusterState, profiles: Mapping[str, Profile]) -> None:
         self._cluster, self._profiles = cluster, profiles
         self.waiting: dict[str, Pod] = {}  # by UID
         self._is_needed: dict[Hashable, bool] = {}  # by the last review

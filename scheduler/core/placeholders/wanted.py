@@ -18,7 +18,7 @@ from scheduler.core.placeholders.standing import Standing
 from scheduler.framework.profile import Profile
 from scheduler.model import Pod
 from scheduler.model.placeholder import Placeholder, is_placeholder
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.holds import Hold
 
 # Half of each is kept for the holds of rules, since those guard a pod that has nowhere else to go.
@@ -30,7 +30,7 @@ LONGEST_WAIT = 2.0  # of an eviction for its placeholder
 
 class Placeholders:
     def __init__(
-        self, cluster: Cluster, namespace: str, outbox: Outbox, profiles: Mapping[str, Profile]
+        self, cluster: ClusterState, namespace: str, outbox: Outbox, profiles: Mapping[str, Profile]
     ) -> None:
         self._cluster, self._outbox, self.namespace = cluster, outbox, namespace
         self.standing = Standing(cluster, profiles)

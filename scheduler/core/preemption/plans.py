@@ -24,7 +24,7 @@ from scheduler.framework.plugin import Topic
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Pod
 from scheduler.state import events
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.holds import Hold
 
 # A change far from its node can make a nomination stale too, and no event says which.
@@ -35,7 +35,7 @@ _ENDS_A_PLAN = (State.PRE_BIND, State.ERROR_BACKOFF, State.DONE)
 class EvictionPlans:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         groups: Groups,
         lifecycle: Lifecycle,
         queue: SchedulingQueue,

@@ -10,12 +10,13 @@ from scheduler.framework.hooks import checked_requests
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Pod
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
+from scheduler.state.handle import state_behind
 from scheduler.state.holds import Hold
 
 
 def seek(
-    cluster: Cluster,
+    cluster: ClusterState,
     queued: QueuedPod,
     verdict: Verdict,
     on_requests: Callable[[list[Request]], None],
@@ -29,7 +30,7 @@ def seek(
 
 
 def find_victims(
-    cluster: Cluster,
+    cluster: ClusterState,
     queued: QueuedPod,
     verdict: Verdict,
     on_requests: Callable[[list[Request]], None],
@@ -69,11 +70,13 @@ def _proposal(plugin: Plugin, pod: Pod, verdict: Verdict) -> Preemption | list[R
     if not all(isinstance(hold, Hold) for hold in answer.holds):
         raise TypeError("holds must be a tuple of Hold")
     answer = replace(answer, victims=tuple(answer.victims))
-    _remove_victims(plugin.cluster, answer)
+    _remove_victims(state_behind(plugin.cluster), answer)
     return answer
 
 
-def _plan_under_way(cluster: Cluster, queued: QueuedPod, verdict: Verdict) -> Preemption | None:
+def _plan_under_way(
+    cluster: ClusterState, queued: QueuedPod, verdict: Verdict
+) -> Preemption | None:
     """While its victims leave, a pod looks for no others unless the plan has gone stale."""
     plan = queued.plan
     row = cluster.nodes.row(plan.node_name) if plan else None
@@ -85,7 +88,7 @@ def _plan_under_way(cluster: Cluster, queued: QueuedPod, verdict: Verdict) -> Pr
     return replace(plan, victims=tuple(info.pod for info in left))
 
 
-def _remove_victims(cluster: Cluster, plan: Preemption) -> int:
+def _remove_victims(cluster: ClusterState, plan: Preemption) -> int:
     for victim in plan.victims:
         cluster.remove_pod(victim.uid)
     return cluster.nodes.index(plan.node_name)

@@ -8,11 +8,14 @@ from scheduler.core.binding.reservations import Reservations
 from scheduler.core.groups import Groups
 from scheduler.core.placement import Placement, reserve
 from scheduler.model import Pod
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 
 
 def vet(
-    cluster: Cluster, groups: Groups, reservations: Reservations, placements: Sequence[Placement]
+    cluster: ClusterState,
+    groups: Groups,
+    reservations: Reservations,
+    placements: Sequence[Placement],
 ) -> list[Placement]:
     """The placements with the victims that they need as a whole; none if they would not hold."""
 
@@ -53,7 +56,7 @@ def _sparing(placement: Placement, spared: set[str]) -> Placement:
     return placement._replace(plan=placement.plan and replace(placement.plan, victims=victims))
 
 
-def _needless(cluster: Cluster, placements: Sequence[Placement]) -> set[str]:
+def _needless(cluster: ClusterState, placements: Sequence[Placement]) -> set[str]:
     """One member's victim may be needless once a later member's has gone."""
     by_node: MultiMap[str, int] = MultiMap()
     for position, placement in enumerate(placements):
@@ -71,7 +74,7 @@ def _needless(cluster: Cluster, placements: Sequence[Placement]) -> set[str]:
     return spared
 
 
-def _relies_on(cluster: Cluster, placements: Sequence[Placement], uids: Iterable[str]) -> bool:
+def _relies_on(cluster: ClusterState, placements: Sequence[Placement], uids: Iterable[str]) -> bool:
     """Whether the going of these pods could take a place away, and not only make room."""
     shapes = {placement.queued.pod.shape for placement in placements}
     selectors = {term.pods.selector for shape in shapes for term in shape.affinity.pod_affinity}
@@ -79,7 +82,9 @@ def _relies_on(cluster: Cluster, placements: Sequence[Placement], uids: Iterable
     return any(s.matches(cluster.pods[uid].pod.labels) for uid in uids for s in selectors)
 
 
-def _fit_without(cluster: Cluster, placements: Sequence[Placement], uids: Collection[str]) -> bool:
+def _fit_without(
+    cluster: ClusterState, placements: Sequence[Placement], uids: Collection[str]
+) -> bool:
     with cluster.trial():
         for uid in uids:
             cluster.remove_pod(uid)

@@ -16,7 +16,7 @@ from scheduler.core.queued import QueuedPod
 from scheduler.core.settings import Settings
 from scheduler.core.states import RESERVED, State
 from scheduler.framework.plugin import Plugin
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.index import overrides
 
 # After this many retries in vain, first tries get every other turn, whatever their rank.
@@ -28,7 +28,7 @@ _Heap = list[tuple[tuple[float, ...], QueuedPod]]
 class ActiveQueue:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         settings: Settings,
         shares: FairShare,
         on_set_aside: Callable[[QueuedPod], None],

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from math import inf
 
 from scheduler.containers.arrays import Recent
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.work import SECONDS_PER_STEP
 
 SHARE = 0.25
@@ -20,7 +20,7 @@ LONGEST_WAIT = 60.0
 
 
 class FairShare:
-    def __init__(self, cluster: Cluster, stopwatch: Callable[[], float]) -> None:
+    def __init__(self, cluster: ClusterState, stopwatch: Callable[[], float]) -> None:
         self._cluster, self._stopwatch = cluster, stopwatch
         self._paid_at: Recent[str, float] = Recent(4096)  # by namespace
         self._last_placement: Recent[str, float] = Recent(64)  # what it took, by namespace

@@ -8,6 +8,7 @@ from scheduler.framework.hooks import call_or
 from scheduler.framework.plugin import Plugin, Topic
 from scheduler.state.events import Event, ObjectChanged, PodRemoved
 from scheduler.state.guard import Guard
+from scheduler.state.handle import state_behind
 from scheduler.state.node_info import serials
 
 Listener = tuple[QueuedPod, Plugin | None]
@@ -78,7 +79,7 @@ def helps(queued: QueuedPod, plugin: Plugin | None, event: Event) -> bool | None
     queued.heard = next(serials)
     if plugin is None:
         return True
-    plugin.cluster.work.spent += 3 + queued.pod.shape.size // 200
+    state_behind(plugin.cluster).work.spent += 3 + queued.pod.shape.size // 200
     if not call_or(True, plugin, plugin.may_help, queued.pod, event):
         return None
     if isinstance(event, ObjectChanged) and type(event.new or event.old) in type(plugin).watches:

@@ -34,7 +34,7 @@ from scheduler.framework.hooks import call
 from scheduler.framework.plugin import Plugin, Topic
 from scheduler.framework.verdict import Verdict
 from scheduler.state import events
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.guard import PluginError
 
 SWEEP_AFTER = 300.0
@@ -49,7 +49,7 @@ _LISTENING = (State.UNSCHEDULABLE, State.BACKOFF)
 class SchedulingQueue:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         settings: Settings,
         lifecycle: Lifecycle,
         outbox: Outbox,

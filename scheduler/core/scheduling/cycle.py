@@ -22,7 +22,7 @@ from scheduler.core.queued import QueuedPod
 from scheduler.core.states import RESERVED, State, Trigger
 from scheduler.framework.verdict import Verdict
 from scheduler.model import Pod
-from scheduler.state.cluster import Cluster
+from scheduler.state.cluster import ClusterState
 from scheduler.state.guard import PluginError
 from scheduler.state.holds import Hold
 from scheduler.state.work import TooCostly
@@ -35,7 +35,7 @@ HOLDS_SUSPECTED = 64
 class SchedulingCycle:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         lifecycle: Lifecycle,
         queue: SchedulingQueue,
         binding: BindingCycle,

@@ -10,7 +10,8 @@ from jsonpointer import JsonPointer, JsonPointerException
 
 from scheduler.errors import UserError
 from scheduler.federation.rules.objects import Failure, T, clone
-from scheduler.text import yaml_documents, yaml_text
+from scheduler.text.yaml_reading import yaml_documents
+from scheduler.text.yaml_writing import yaml_text
 
 # An object cannot be much over a megabyte, so only aliases can make a document this large.
 MOST_YAML_VALUES = 1_000_000

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler import Cause, Plugin, Pod, Refusal
+from scheduler import Cause, Pod, Refusal
 from scheduler.containers.arrays import Mask, without
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.verdict import cause_of
 from scheduler.offline.simulation.simulator import Simulation
 

@@ -22,7 +22,7 @@ from scheduler.offline.records import Record, amount, some, zone_of
 from scheduler.offline.simulation.conditions import said_of, unexplained
 from scheduler.offline.simulation.pods import is_alive
 from scheduler.offline.simulation.simulator import Simulation
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 BEST_NODES = 5
 

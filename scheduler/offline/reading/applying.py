@@ -20,7 +20,7 @@ from scheduler.offline.reading.pods import create_pod
 from scheduler.offline.reading.templates import runs_on_its_own, template_of
 from scheduler.offline.reading.updates import record_update
 from scheduler.plugins.devices.model.claims import ResourceClaim
-from scheduler.text import MAX_DEPTH
+from scheduler.text.yaml_reading import MAX_DEPTH
 
 # Applying their manifests again would not undo a binding.
 _KEPT_IF_THERE = (Volume, ResourceClaim)

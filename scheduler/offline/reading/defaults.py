@@ -12,7 +12,7 @@ from scheduler.model.storage import Claim
 from scheduler.model.workloads import PriorityClass
 from scheduler.offline.reading.inventory import Inventory
 from scheduler.offline.reading.kinds import RuntimeClass
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 _SYSTEM_PRIORITIES = [
     {"metadata": {"name": "system-cluster-critical"}, "value": 2_000_000_000},

@@ -19,7 +19,8 @@ from rich.progress import Progress
 from scheduler.errors import UserError, printable
 from scheduler.offline.reading import helm
 from scheduler.offline.reading.large_yaml import list_items, parse_items
-from scheduler.text import MAX_DEPTH, Note, decode_text, repeated_key, yaml_documents
+from scheduler.text.encoding import decode_text
+from scheduler.text.yaml_reading import MAX_DEPTH, Note, repeated_key, yaml_documents
 
 MAX_BYTES = 4 * 2**30
 SUFFIXES = (".yaml", ".yml", ".json")

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from scheduler.text import Note
+from scheduler.text.yaml_reading import Note
 
 _HOOK = "helm.sh/hook"
 _OTHER_OCCASIONS = re.compile(r"test(-success|-failure)?|(pre|post)-(delete|rollback)")

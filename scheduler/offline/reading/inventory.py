@@ -17,8 +17,8 @@ from scheduler.offline.reading.files import Origin
 from scheduler.offline.reading.kinds import ADMISSION_KINDS, WORKLOAD_KINDS, Autoscaler
 from scheduler.offline.reading.operators import KINDS as OPERATORS_KINDS
 from scheduler.offline.reading.templates import runs_on_its_own
-from scheduler.plugins import settings_for
 from scheduler.plugins.devices.model.claims import ResourceClaim, ResourceClaimTemplate
+from scheduler.registry import settings_for
 
 
 class Unjudged(msgspec.Struct, frozen=True):

@@ -12,7 +12,7 @@ import msgspec
 import yaml_rs
 from msgspec import Raw
 
-from scheduler.text import MAX_DEPTH, Note, plain_value, yaml_documents
+from scheduler.text.yaml_reading import MAX_DEPTH, Note, plain_value, yaml_documents
 
 _START = "apiVersion: v1\nitems:\n- "
 _ITEM_BREAK = re.compile(r"\n(?=[^ \n])")

@@ -31,7 +31,7 @@ from scheduler.offline.reading.snapshots import (
     snapshots_among,
 )
 from scheduler.offline.reading.updates import autoscale
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 
 class Sources(NamedTuple):

@@ -7,7 +7,7 @@ from kubernetes_asyncio.client import models
 
 from scheduler.memory.server import Manifest
 from scheduler.offline.reading.names import require_dns_label, require_labels
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 # The description calls quantities strings, but a number will do.
 _QUANTITIES = {

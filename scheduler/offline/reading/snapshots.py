@@ -12,8 +12,8 @@ from scheduler.model.kinds import qualified
 from scheduler.offline.reading.defaults import BRIEFLY_TOLERATED
 from scheduler.offline.reading.files import Document
 from scheduler.offline.reading.inventory import Inventory, Unjudged
-from scheduler.plugins import settings_for
 from scheduler.plugins.rules import OFF_BY_DEFAULT
+from scheduler.registry import settings_for
 
 FORMAT = 3
 # The first format has no header, and is known by its first bytes.

@@ -20,7 +20,7 @@ from scheduler.offline.simulation.workloads.interchangeable import (
 )
 from scheduler.offline.simulation.workloads.listed import ListedPods
 from scheduler.offline.simulation.workloads.stateful import StatefulPods
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 # A StatefulSet comes early, since it alone cannot choose other names for its pods.
 _BY_KIND: dict[str, type[Workload]] = {

@@ -10,10 +10,9 @@ from scheduler.model.node import CORDON, UNREACHABLE
 from scheduler.offline.reading import Inventory
 from scheduler.offline.records import Record
 from scheduler.offline.simulation.pods import is_alive, is_node_bound
-from scheduler.offline.simulation.profiles import DRAINED as DRAINED
-from scheduler.offline.simulation.profiles import OutOfService
+from scheduler.offline.simulation.profiles import DRAINED as DRAINED, OutOfService
 from scheduler.offline.simulation.simulator import Simulation
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 LOST = "lost"
 _EVICTING = Taint(UNREACHABLE.key, effect="NoExecute")

@@ -8,18 +8,19 @@ controllers run around the engine's dry run, and everything is undone on leaving
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 from msgspec.structs import replace
 from rich.progress import Progress
 
-from scheduler import Cause, Node, Plugin, Pod, Reject, Verdict
+from scheduler import Cause, Cluster, Node, Pod, Reject, Verdict
 from scheduler.containers.arrays import Mask
 from scheduler.core.instructions import Evict
 from scheduler.core.settings import Settings
 from scheduler.core.states import RESERVED, State
 from scheduler.errors import UserError
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile
 from scheduler.memory.driver import Driver
 from scheduler.memory.trials import STILL_WAITS, TrialDriver, Waiting
@@ -84,7 +85,7 @@ class Simulation:
             for_every_pod(settings, inventory, as_it_is),
             shows=lambda item: not isinstance(item, Pod) or shows(item),
         )
-        self.engine, self.cluster = driver.engine, driver.engine.cluster
+        self.engine, self.cluster = driver.engine, cast(Cluster, driver.engine.cluster.handle)
         self._out = self.cluster.index(OutOfService).nodes
         self._trials, self._drivers = TrialDriver(driver), Drivers(inventory, self.cluster)
         driver.controllers.append(self)

@@ -6,7 +6,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 import msgspec
 
-from scheduler.model.selectors import NODE_NAME, Requirement
+from scheduler import NODE_NAME, Requirement
 from scheduler.plugins.devices.allocator import Choice
 from scheduler.plugins.devices.candidates import Candidate
 from scheduler.plugins.devices.model.claims import Allocation, ResourceClaim, planned_allocation

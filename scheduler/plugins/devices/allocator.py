@@ -8,7 +8,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from scheduler.containers.counting import bump
+from scheduler import bump
 from scheduler.plugins.devices.bounds import Need, could_serve
 from scheduler.plugins.devices.candidates import Candidate, Option, Verdicts
 from scheduler.plugins.devices.constraints import Tracked

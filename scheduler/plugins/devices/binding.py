@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from scheduler import Create, Delete, Pod, Reject, Request, Write
-from scheduler.model.protobuf import field
+from scheduler import Create, Delete, Pod, Reject, Request, Write, protobuf_field, timestamp
 from scheduler.plugins.devices.extended import ExtendedClaim
 from scheduler.plugins.devices.holdings import NOMINEE
 from scheduler.plugins.devices.index import Devices
 from scheduler.plugins.devices.model.claims import FINALIZER, ResourceClaim, Result
 from scheduler.plugins.devices.pools import with_partitions
-from scheduler.timestamps import timestamp
 
 _NO_EXTENDED_RESOURCES = (
     "the API server dropped status.extendedResourceClaimStatus, without which the kubelet gives "
@@ -65,7 +63,9 @@ class Binding:
                 continue
             if FINALIZER not in watched.finalizers:
                 patch = {"metadata": {"finalizers": [*watched.finalizers, FINALIZER]}}
-                yield Write(watched, patch, protobuf=field(1, field(14, FINALIZER)))
+                yield Write(
+                    watched, patch, protobuf=protobuf_field(1, protobuf_field(14, FINALIZER))
+                )
             allocation = {**(claim.allocation.planned or {}), **self._stamp(claim)}
             status = {"allocation": allocation, "reservedFor": [_consumer(pod)]}
             yield Write(watched, {"status": status}, "status", strategic=True)
@@ -157,7 +157,12 @@ def _consumer(pod: Pod) -> dict[str, str]:
 
 
 def _joining(pod: Pod, claim: ResourceClaim) -> Write:
-    entry = field(3, field(2, field(3, "pods"), field(4, pod.name), field(5, pod.uid)))
+    entry = protobuf_field(
+        3,
+        protobuf_field(
+            2, protobuf_field(3, "pods"), protobuf_field(4, pod.name), protobuf_field(5, pod.uid)
+        ),
+    )
     addition = b"" if claim.is_reserved_for(pod.uid) else entry
     patch = {"status": {"reservedFor": [_consumer(pod)]}}
     return Write(claim, patch, "status", strategic=True, protobuf=addition)

@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scheduler import Nodes, Pod
-from scheduler.containers.arrays import Mask
-from scheduler.model.requests import ExtendedRequest
+from scheduler import ExtendedRequest, Mask, Nodes, Pod
 from scheduler.plugins.devices.model.requests import ClaimSpec, claim_spec
 
 # A key of the cycle state: the pod's resources that need no allocatable.

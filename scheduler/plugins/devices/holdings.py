@@ -2,8 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 
-from scheduler import Cluster, Hold, Index, Pod
-from scheduler.containers.counting import MultiMap
+from scheduler import Cluster, Hold, Index, MultiMap, Pod
 from scheduler.plugins.devices.events import (
     DevicesFreed,
     ExtendedResourceFreed,

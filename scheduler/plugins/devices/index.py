@@ -2,9 +2,7 @@
 
 from msgspec.structs import replace
 
-from scheduler import Cluster, Index, Object
-from scheduler.containers.arrays import Integers, Mask, Recent
-from scheduler.model.selectors import NodeSelector
+from scheduler import Cluster, Index, Integers, Mask, NodeSelector, Object, Recent
 from scheduler.plugins.devices.events import DeviceClassChanged, DevicesChanged
 from scheduler.plugins.devices.holdings import Holdings
 from scheduler.plugins.devices.matching import Matcher

@@ -8,9 +8,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from scheduler.containers.arrays import Integers, Mask, Recent, grown
-from scheduler.containers.counting import MultiMap
-from scheduler.model.quantity import LARGEST
+from scheduler import LARGEST, Integers, Mask, MultiMap, Recent, grown
 from scheduler.plugins.devices.model.claims import DeviceId, Result
 from scheduler.plugins.devices.model.slices import Nodes, ResourceSlice
 from scheduler.plugins.devices.model.taints import DeviceTaintRule

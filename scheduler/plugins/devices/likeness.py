@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.containers.arrays import Integers, Mask
+from scheduler import Integers, Mask
 from scheduler.plugins.devices.inventory import Inventory, Kinds
 from scheduler.plugins.devices.reach import Reach
 

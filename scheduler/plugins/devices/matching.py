@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.containers.arrays import Integers, Mask, Recent, grown
-from scheduler.model.quantity import LARGEST
+from scheduler import LARGEST, Integers, Mask, Recent, grown
 from scheduler.plugins.devices.candidates import ERRS, PASSES, consumption
 from scheduler.plugins.devices.inventory import Inventory, Kinds
 from scheduler.plugins.devices.model.requests import Criteria, DeviceClass

@@ -7,11 +7,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from scheduler import (
+    NODE_NAME,
     Arguments,
     Cause,
     Cluster,
     Delete,
     Event,
+    Floats,
+    Mask,
     Node,
     NodeAdded,
     NodeAllocatableChanged,
@@ -23,12 +26,12 @@ from scheduler import (
     Refusal,
     Reject,
     Request,
+    Requirement,
+    Selector,
     Topic,
     Verdict,
+    duration,
 )
-from scheduler.containers.arrays import Floats, Mask
-from scheduler.model.quantity import duration
-from scheduler.model.selectors import NODE_NAME, Requirement, Selector
 from scheduler.plugins.devices import extended
 from scheduler.plugins.devices.allocation import allocation_of
 from scheduler.plugins.devices.allocator import Choice

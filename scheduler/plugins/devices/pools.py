@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter
 
-from scheduler.containers.counting import bump
-from scheduler.model.node import Taint
+from scheduler import Taint, bump
 from scheduler.plugins.devices.model.claims import DeviceId, Result
 from scheduler.plugins.devices.model.slices import Counter, Device, Nodes, ResourceSlice
 from scheduler.plugins.devices.model.taints import DeviceTaintRule

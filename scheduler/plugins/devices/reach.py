@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.containers.arrays import Integers, Mask
-from scheduler.model.selectors import NodeSelector
+from scheduler import Integers, Mask, NodeSelector
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.pools import Pool, PoolDevice
 

@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from scheduler import Refusal
-from scheduler.containers.arrays import Integers, Mask
+from scheduler import Integers, Mask, Refusal
 from scheduler.plugins.devices.index import Devices
 from scheduler.plugins.devices.model.claims import ResourceClaim
 from scheduler.plugins.devices.needs import Needs

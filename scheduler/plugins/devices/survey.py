@@ -12,7 +12,7 @@ from operator import or_
 
 import numpy as np
 
-from scheduler.containers.arrays import Integers, Mask, Memo, has_any
+from scheduler import Integers, Mask, Memo, has_any
 from scheduler.plugins.devices.allocator import MOST_STEPS, Solution, allocate
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.likeness import Likeness

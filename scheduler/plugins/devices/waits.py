@@ -12,8 +12,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from scheduler import Nodes, Pod
-from scheduler.containers.arrays import Mask
+from scheduler import Mask, Nodes, Pod
 from scheduler.plugins.devices.inventory import Inventory, Site
 from scheduler.plugins.devices.model.claims import DeviceId
 from scheduler.plugins.devices.pools import PoolDevice, with_partitions

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler import Cluster, Index, Nodes, Pod, Refusal
-from scheduler.containers.arrays import Floats, Mask
-from scheduler.model.csi import Attachment
+from scheduler import Attachment, Cluster, Floats, Index, Mask, Nodes, Pod, Refusal
 from scheduler.plugins.by_node import NodeSets
 from scheduler.plugins.drivers.known import facts_of
 from scheduler.plugins.rules import Rule

@@ -1,7 +1,6 @@
 """capacity-adds-up, where a driver's figure is not a total and so the sum only a preference."""
 
-from scheduler import Nodes, Pod
-from scheduler.containers.arrays import Floats
+from scheduler import Floats, Nodes, Pod
 from scheduler.plugins.scoring import share_of_masks
 from scheduler.plugins.volumes.base import VolumePlugin
 from scheduler.plugins.volumes.needs import needs_of

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from scheduler import Nodes, Pod
-from scheduler.containers.arrays import Floats
+from scheduler import Floats, Nodes, Pod
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.base import VolumePlugin
 

@@ -6,9 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scheduler import (
+    HOSTNAME,
+    NODE_NAME,
     Cause,
+    Claim,
     Cluster,
+    Disk,
     Event,
+    Floats,
     Index,
     Node,
     NodeAdded,
@@ -17,13 +22,10 @@ from scheduler import (
     ObjectChanged,
     Pod,
     Refusal,
+    Source,
     Topic,
+    Volume,
 )
-from scheduler.containers.arrays import Floats
-from scheduler.model.disks import Disk
-from scheduler.model.node import HOSTNAME
-from scheduler.model.selectors import NODE_NAME
-from scheduler.model.storage import Claim, Source, Volume
 from scheduler.plugins.drivers.known import Copy, facts_of
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.scoring import share_of_masks

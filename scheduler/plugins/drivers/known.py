@@ -8,8 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from scheduler.model.disks import AZURE_DISK, CINDER, EBS, GCE_PD
-from scheduler.model.storage import StorageClass
+from scheduler import StorageClass
 
 LONGHORN = "driver.longhorn.io"
 # A class's, with the keys in lower case. List each one that is read in `StorageClass.fields`.
@@ -76,19 +75,19 @@ _TOPOLVM = Facts(
     "topolvm/topolvm 83e3dcee internal/driver/controller.go", clone=_always(_ONLY), restore=_ONLY
 )
 DRIVERS: dict[str, Facts] = {
-    EBS: Facts(
+    "ebs.csi.aws.com": Facts(
         "kubernetes-sigs/aws-ebs-csi-driver 429e202e pkg/driver/controller.go",
         clone=_always(_ONLY),
         restore=_ANYWHERE,
     ),
-    GCE_PD: Facts(
+    "pd.csi.storage.gke.io": Facts(
         "kubernetes-sigs/gcp-compute-persistent-disk-csi-driver b560165c "
         "pkg/gce-pd-csi-driver/controller.go pkg/common/utils.go",
         clone=_clone_of_gce_disk,
         restore=_ANYWHERE,
         exhausted_means_full=False,  # it stands for a quota or a rate limit
     ),
-    AZURE_DISK: Facts(
+    "disk.csi.azure.com": Facts(
         "kubernetes-sigs/azuredisk-csi-driver d983d613b pkg/azuredisk/controllerserver.go",
         clone=_clone_of_azure_disk,
         restore=_ANYWHERE,
@@ -97,7 +96,7 @@ DRIVERS: dict[str, Facts] = {
         "kubernetes-sigs/vsphere-csi-driver bf8090256 pkg/csi/service/common/vsphereutil.go",
         restore=_ONLY,  # on the snapshot's datastore
     ),
-    CINDER: Facts(
+    "cinder.csi.openstack.org": Facts(
         "kubernetes/cloud-provider-openstack c453fb7c9 pkg/csi/cinder/controllerserver.go",
         clone=_always(_BEST),  # the driver asks for any zone, which the cloud may refuse
         restore=_BEST,

@@ -1,7 +1,6 @@
 """movable-victims: evicting a pod whose CSI driver is down frees nothing, as it cannot unmount."""
 
-from scheduler import Cluster, Index, PodInfo
-from scheduler.model.csi import Driver, NodeDrivers
+from scheduler import Cluster, Driver, Index, NodeDrivers, PodInfo
 from scheduler.plugins.preemption.victims import Victims
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.base import VolumePlugin

@@ -5,11 +5,7 @@ To add a vendor, declare its kind as a subclass of Replica, and list it in VENDO
 
 from abc import abstractmethod
 
-from scheduler import Cluster, Index, Nodes, Pod, Resource, Volume
-from scheduler.containers.arrays import Floats
-from scheduler.containers.counting import MultiMap
-from scheduler.model.disks import Disk
-from scheduler.model.wire import under
+from scheduler import Cluster, Disk, Floats, Index, MultiMap, Nodes, Pod, Resource, Volume, under
 from scheduler.plugins.drivers.known import LONGHORN
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.scoring import share_of_lists

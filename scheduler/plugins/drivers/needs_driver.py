@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from scheduler import Cause, NodeAdded, Nodes, Pod, Refusal, Topic
-from scheduler.containers.arrays import Mask
+from scheduler import Cause, Mask, NodeAdded, Nodes, Pod, Refusal, Topic
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.base import VolumePlugin
 from scheduler.plugins.volumes.required_drivers import driver_topics, where_drivers_are_needed

@@ -5,8 +5,9 @@ from enum import Enum, auto
 from math import inf
 
 from scheduler import Hold, Object, Pod
-from scheduler.plugins.rules import Rule
 
+RULE = "keep-place"
+KEEP_FOR = 120.0  # seconds, by default
 LONGEST_ORDINAL_WAIT = 3600.0
 
 
@@ -58,4 +59,4 @@ class Place:
     @property
     def key(self) -> str:
         """Its hold's. It is the same for every leader, and so is its placeholder's name."""
-        return f"{Rule.KEEP_PLACE} {self.claims[0]}"
+        return f"{RULE} {self.claims[0]}"

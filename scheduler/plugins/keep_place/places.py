@@ -15,19 +15,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler import Cluster, Hold, Index, Node, Object, Placeholder, Pod
-from scheduler.containers.arrays import Recent
-from scheduler.containers.counting import MultiMap
-from scheduler.model import Namespace
-from scheduler.model.storage import Claim
-from scheduler.model.workloads import PriorityClass, StatefulSet
-from scheduler.plugins.devices.model.claims import ResourceClaim
+from scheduler import (
+    Claim,
+    Cluster,
+    Hold,
+    Index,
+    MultiMap,
+    Namespace,
+    Node,
+    Object,
+    Placeholder,
+    Pod,
+    PriorityClass,
+    Recent,
+    ResourceClaim,
+    StatefulSet,
+    Storage,
+)
 from scheduler.plugins.keep_place import recovery, replicas
-from scheduler.plugins.keep_place.place import Countdown, Pause, Place
+from scheduler.plugins.keep_place.place import KEEP_FOR, RULE, Countdown, Pause, Place
 from scheduler.plugins.keep_place.showing import is_guest, shown_class
-from scheduler.plugins.ports import share_a_port
-from scheduler.plugins.rules import Rule, RuleArgs
-from scheduler.plugins.volumes.storage import Storage
 
 MOST_PER_NAMESPACE = 128  # vacant ones
 BRIEF_GRACE = 2  # seconds; a placeholder takes two writes, and is not sure to be in time
@@ -39,7 +46,7 @@ class KeptPlaces(Index):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self.keep_for = RuleArgs.keep_place_for
+        self.keep_for = KEEP_FOR
         self.vacant: MultiMap[str, Place] = MultiMap()  # by namespace
         self._by_claim: dict[str, Place] = {}
         self._by_namespace: MultiMap[str, Place] = MultiMap()
@@ -62,7 +69,7 @@ class KeptPlaces(Index):
         return [place.key for place in places]
 
     def placeholder_found(self, placeholder: Placeholder) -> None:
-        if placeholder.rule == Rule.KEEP_PLACE:
+        if placeholder.rule == RULE:
             pod = recovery.pod_behind(placeholder, self.cluster)
             if pod and self._is_missing(pod):
                 self._vacate(self._new(pod, placeholder.node_name))
@@ -233,7 +240,7 @@ class KeptPlaces(Index):
             place.node_name,
             place.pod.priority,
             until,
-            Rule.KEEP_PLACE,
+            RULE,
             assumed=place.devices,
             is_shown=shown_as is not None,
             priority_class=shown_as,
@@ -278,7 +285,7 @@ class KeptPlaces(Index):
     def _clash(self, one: Pod, other: Pod) -> bool:
         terms = one.shape.affinity.pod_anti_affinity
         shuns = any(self.cluster.selects(t.pods, other.namespace, other.labels) for t in terms)
-        return shuns or share_a_port(one, other)
+        return shuns or one.shares_a_port_with(other)
 
     def _end(self, place: Place) -> None:
         self.cluster.holds.release(place.key)

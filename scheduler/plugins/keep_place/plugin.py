@@ -3,24 +3,25 @@
 from collections.abc import Iterator
 
 from scheduler import (
+    Arguments,
     Claim,
     Cluster,
     Index,
     Node,
     Nodes,
+    Plugin,
     Pod,
     PodRemoved,
+    Recent,
     Refusal,
     Request,
+    Storage,
     Topic,
     Verify,
+    bump_all,
 )
-from scheduler.containers.arrays import Recent
-from scheduler.containers.counting import bump_all
+from scheduler.plugins.keep_place.place import KEEP_FOR, RULE
 from scheduler.plugins.keep_place.places import KeptPlaces
-from scheduler.plugins.rules import Rule, RuleArgs
-from scheduler.plugins.volumes.base import VolumePlugin
-from scheduler.plugins.volumes.storage import Storage
 
 JUST_LEFT = 60.0  # for so long the watch of claims may be behind that of pods
 
@@ -42,14 +43,21 @@ class LeftClaims(Index):
             self._left.obtain(claim.uid, lambda: self.cluster.now)
 
 
-class KeepPlace(VolumePlugin):
-    Args = RuleArgs
-    indexes = (KeptPlaces, LeftClaims)
+class KeepPlace(Plugin):
+    class Args(Arguments, frozen=True):
+        keep_for: float = KEEP_FOR
 
-    def __init__(self, cluster: Cluster, args: RuleArgs) -> None:
+    indexes = (KeptPlaces, LeftClaims)
+    reads_annotations = ()
+
+    def __init__(self, cluster: Cluster, args: Args) -> None:
         super().__init__(cluster, args)
         self._places, self._left = cluster.index(KeptPlaces), cluster.index(LeftClaims)
-        self._places.keep_for = args.keep_place_for
+        self._places.keep_for = args.keep_for
+
+    @staticmethod
+    def applies_to(pod: Pod) -> object:
+        return pod.claims
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         """Its namespace's other places give way to a successor last of all, and keep their room."""
@@ -67,7 +75,7 @@ class KeepPlace(VolumePlugin):
         ]
         if held:
             reason, phrase = "node(s) were kept for another replica", "is kept for another replica"
-            yield Refusal(nodes.named(full), reason, rule=Rule.KEEP_PLACE, phrase=phrase)
+            yield Refusal(nodes.named(full), reason, rule=RULE, phrase=phrase)
             yield Refusal(nodes.named(held), reason, last_resort=True)
 
     def listens_to(self, pod: Pod) -> list[Topic]:

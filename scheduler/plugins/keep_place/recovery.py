@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from scheduler import Cluster, Placeholder, Pod
-from scheduler.model.workloads import StatefulSet
+from scheduler import Cluster, Placeholder, Pod, StatefulSet
 from scheduler.plugins.keep_place.place import Place
 from scheduler.plugins.keep_place.replicas import (
     CONDITION_TAINTS,

@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping
 
-from scheduler import Cluster, Node, NodeInfo, Pod
-from scheduler.containers.arrays import Mask
-from scheduler.model import PodSet
-from scheduler.model.workloads import ReplicaSet, ReplicationController, StatefulSet
-from scheduler.plugins.ports import share_a_port
-from scheduler.plugins.rules import Rule
-from scheduler.plugins.volumes.zone import full_reach, is_tying
+from scheduler import (
+    Cluster,
+    Mask,
+    Node,
+    NodeInfo,
+    Pod,
+    PodSet,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+    full_reach,
+    is_tying,
+)
+from scheduler.plugins.keep_place.place import RULE
 
 CONTROLLERS = (StatefulSet, ReplicaSet, ReplicationController)
 CONDITION_TAINTS = "node.kubernetes.io/"  # those that come and go with a node's health
@@ -25,7 +32,7 @@ def tying_claims(pod: Pod, cluster: Cluster) -> tuple[str, ...]:
         in_use = any(
             not (each.hold or each.is_leaving or each.pod.uid == pod.uid) for each in users
         )
-        applies = storage.applies(Rule.KEEP_PLACE, claim.storage_class)
+        applies = not storage.opts_out(RULE, claim.storage_class)
         if applies and volume and is_tying(volume) and not in_use:
             found.append(use.key)
     return tuple(found)
@@ -54,7 +61,7 @@ def could_run(pod: Pod, row: NodeInfo, cluster: Cluster) -> bool:
             if row.allocatable(name) or not pod.extended_resource_claim
         )
         and pod.shape.node_selector.matches(row.node.name, row.node.labels)
-        and not (pod.shape.host_ports and any(share_a_port(pod, other) for other in others))
+        and not (pod.shape.host_ports and any(pod.shares_a_port_with(other) for other in others))
     )
 
 

@@ -1,8 +1,6 @@
 """Whether and how a place is shown to kube-scheduler, which depends on who places the successor."""
 
-from scheduler import KUBE_SCHEDULER, Cluster, Pod
-from scheduler.model import Namespace
-from scheduler.model.workloads import PriorityClass
+from scheduler import KUBE_SCHEDULER, Cluster, Namespace, Pod, PriorityClass
 from scheduler.plugins.keep_place.replicas import controller_of, reach_of
 
 OPT_IN = "berth.scheduler/keep-place"

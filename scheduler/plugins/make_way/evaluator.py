@@ -4,9 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scheduler import Cluster, NodeInfo, Pod, Verdict
-from scheduler.containers.arrays import Integers, Mask
-from scheduler.model.disruptions import eviction_refusal, takes_a_disruption
+from scheduler import (
+    Cluster,
+    Integers,
+    Mask,
+    NodeInfo,
+    Pod,
+    Verdict,
+    eviction_refusal,
+    takes_a_disruption,
+)
 from scheduler.plugins.evaluator import Evaluator
 from scheduler.plugins.keep_place.places import KeptPlaces
 from scheduler.plugins.make_way.movable import Movable

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from scheduler import Cluster, Index, Pod
-from scheduler.model import PodSet
-from scheduler.model.workloads import ReplicaSet, ReplicationController, StatefulSet
+from scheduler import Cluster, Index, Pod, PodSet, ReplicaSet, ReplicationController, StatefulSet
 from scheduler.plugins.volumes.storage import Storage
 from scheduler.plugins.volumes.zone import full_reach, is_tying
 

@@ -4,9 +4,7 @@ from collections.abc import Hashable
 from math import inf
 from typing import Any
 
-from scheduler import Cluster, Event, Hold, Index, Pod
-from scheduler.containers.counting import MultiMap
-from scheduler.model import Budget
+from scheduler import Budget, Cluster, Event, Hold, Index, MultiMap, Pod
 from scheduler.plugins.rules import Rule, RuleArgs
 
 LEFT_ALONE_FOR = 600.0  # a moved pod's replacement

@@ -1,6 +1,7 @@
 """When a pod fits on none of the nodes that have its disk, and preemption cannot help."""
 
 from scheduler import (
+    Budget,
     Cluster,
     Event,
     Hold,
@@ -14,7 +15,6 @@ from scheduler import (
     Request,
     Verdict,
 )
-from scheduler.model import Budget
 from scheduler.plugins.make_way.evaluator import ByMoving
 from scheduler.plugins.make_way.movable import Movable
 from scheduler.plugins.make_way.moves import MayMakeWay, Moves

@@ -6,8 +6,7 @@ from math import inf
 
 import numpy as np
 
-from scheduler import Nodes, Pod, PodInfo
-from scheduler.containers.arrays import Floats, Integers, Mask
+from scheduler import Floats, Integers, Mask, Nodes, Pod, PodInfo
 from scheduler.plugins.preemption.victims import Choice, Cost, Victims
 
 

@@ -8,8 +8,18 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from scheduler import Arguments, Cluster, Plugin, Pod, PodInfo, Preemption, Verdict
-from scheduler.containers.arrays import Integers, Mask, Recent
+from scheduler import (
+    Arguments,
+    Cluster,
+    Integers,
+    Mask,
+    Plugin,
+    Pod,
+    PodInfo,
+    Preemption,
+    Recent,
+    Verdict,
+)
 from scheduler.plugins.evaluator import Evaluator
 from scheduler.plugins.preemption.estimates import Estimates
 from scheduler.plugins.preemption.victims import Choice, Victims

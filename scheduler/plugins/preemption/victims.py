@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import NamedTuple
 
-from scheduler import Cluster, Index, NodeInfo, Pod, PodInfo
-from scheduler.containers.counting import bump
-from scheduler.model import Budget, NativePodGroup
+from scheduler import Budget, Cluster, Index, NativePodGroup, NodeInfo, Pod, PodInfo, bump
 from scheduler.plugins.selecting import Budgets
 
 

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 
-from scheduler import Event, Nodes
-from scheduler.containers.arrays import Integers
-from scheduler.containers.counting import bump
-from scheduler.model.csi import NodeDrivers
-from scheduler.model.disks import PORTWORX, Disk
+from scheduler import Disk, Event, Integers, NodeDrivers, Nodes, bump
 from scheduler.plugins.by_node import ByNode
 from scheduler.plugins.volumes.events import AttachSlotFreed
+
+PORTWORX = "pxd.portworx.com"
 
 UNLIMITED = 2**40
 _NOT_MADE = "claim "

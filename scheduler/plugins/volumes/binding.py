@@ -9,10 +9,15 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scheduler import (
+    ANY_NODE,
+    SELECTED_NODE,
     Arguments,
     Cause,
+    Claim,
     Cluster,
     Event,
+    Floats,
+    Mask,
     Node,
     NodeAdded,
     NodeLabelsChanged,
@@ -22,11 +27,9 @@ from scheduler import (
     Reject,
     Request,
     Topic,
+    Volume,
     Write,
 )
-from scheduler.containers.arrays import Floats, Mask
-from scheduler.model.selectors import ANY_NODE
-from scheduler.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE, Claim, Volume
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.scoring import Ratio, ShapePoint
 from scheduler.plugins.volumes.base import VolumePlugin
@@ -247,5 +250,5 @@ def _set_aside(volume: Volume, claim: Claim) -> dict[str, Any]:
     reference |= {"name": claim.name, "uid": claim.uid, "resourceVersion": claim.version}
     patch: dict[str, Any] = {"spec": {"claimRef": reference}}
     if not volume.claim_key:  # one that its owner set aside must stay so when the claim goes
-        patch["metadata"] = {"annotations": {BOUND_BY_CONTROLLER: "yes"}}
+        patch["metadata"] = {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}
     return patch

@@ -6,11 +6,18 @@ from itertools import islice
 
 import numpy as np
 
-from scheduler import Nodes
-from scheduler.containers.arrays import Floats, Hashes, Integers, Mask, grown, roomier, scrambled
-from scheduler.containers.counting import MultiMap
-from scheduler.model.csi import StorageCapacity
-from scheduler.model.quantity import LARGEST
+from scheduler import (
+    LARGEST,
+    Floats,
+    Integers,
+    Mask,
+    MultiMap,
+    Nodes,
+    StorageCapacity,
+    grown,
+    roomier,
+)
+from scheduler.plugins.hashes import Hashes, scrambled
 from scheduler.plugins.volumes.topology import TopologySegments
 
 _PACKING_STEPS = 500

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from scheduler import NamedEvent
-from scheduler.model.storage import Volume
+from scheduler import NamedEvent, Volume
 
 
 class ClaimChanged(NamedEvent):

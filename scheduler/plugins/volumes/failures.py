@@ -1,8 +1,6 @@
 """The nodes on which a provisioner has lately given a claim back."""
 
-from scheduler import Cluster, Index
-from scheduler.containers.counting import MultiMap
-from scheduler.model.storage import Claim, StorageClass
+from scheduler import Claim, Cluster, Index, MultiMap, StorageClass
 
 AVOIDED_FOR = 600.0
 

@@ -6,12 +6,26 @@ from heapq import merge, nsmallest
 
 import numpy as np
 
-from scheduler import Nodes
-from scheduler.containers.arrays import Floats, Hashes, Integers, Mask, Memo, Recent, grown, roomier
-from scheduler.containers.counting import bump, bump_all
-from scheduler.containers.labels import LabelColumn
-from scheduler.model.selectors import EVERYTHING, NodeSelector, Selector
-from scheduler.model.storage import Claim, Demand, Volume
+from scheduler import (
+    EVERYTHING,
+    Claim,
+    Demand,
+    Floats,
+    Integers,
+    LabelColumn,
+    Mask,
+    Memo,
+    Nodes,
+    NodeSelector,
+    Recent,
+    Selector,
+    Volume,
+    bump,
+    bump_all,
+    grown,
+    roomier,
+)
+from scheduler.plugins.hashes import Hashes
 from scheduler.plugins.volumes.topology import TopologySegments
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler import (
+    Claim,
     Event,
     NodeAdded,
     NodeChecked,
@@ -12,7 +13,6 @@ from scheduler import (
     Pod,
     Topic,
 )
-from scheduler.model.storage import Claim
 from scheduler.plugins.volumes.events import (
     CapacityChanged,
     ClassChanged,

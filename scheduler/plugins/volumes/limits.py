@@ -4,9 +4,20 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from scheduler import Cause, Event, NodeAdded, Nodes, Pod, PodPlaced, Refusal, Topic
-from scheduler.containers.arrays import Mask, has_any, without
-from scheduler.model.disks import Disk
+from scheduler import (
+    Cause,
+    Disk,
+    Event,
+    Mask,
+    NodeAdded,
+    Nodes,
+    Pod,
+    PodPlaced,
+    Refusal,
+    Topic,
+    has_any,
+    without,
+)
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.attachments import Slots, disk_to_come
 from scheduler.plugins.volumes.base import VolumePlugin

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.containers.arrays import Hashes, Mask, scrambled, without
-from scheduler.model.storage import Claim
+from scheduler import Claim, Mask, without
+from scheduler.plugins.hashes import Hashes, scrambled
 from scheduler.plugins.volumes.free_volumes import FreeVolumes
 
 

@@ -1,8 +1,6 @@
 """What a pod's delayed claims need of a node."""
 
-from scheduler import Cluster, Plugin, Pod
-from scheduler.containers.arrays import Mask, without
-from scheduler.model.storage import Claim, Volume
+from scheduler import Claim, Cluster, Mask, Plugin, Pod, Volume, without
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.supply import NO_SPACE, NO_VOLUME, Plan, Supply, Trouble
 

@@ -8,10 +8,7 @@ volume can be expected.
 from collections.abc import Callable, Container
 from operator import gt
 
-from scheduler import Cluster
-from scheduler.model.csi import StorageCapacity
-from scheduler.model.storage import Claim, Volume
-from scheduler.model.wire import recency
+from scheduler import Claim, Cluster, StorageCapacity, Volume, recency
 from scheduler.plugins.volumes.capacity import ClassCapacity, PendingVolume
 from scheduler.plugins.volumes.events import CapacityChanged
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from scheduler import Plugin, Pod, Topic
-from scheduler.containers.arrays import Mask
+from scheduler import Mask, Plugin, Pod, Topic
 from scheduler.plugins.volumes.events import (
     ClaimChanged,
     ClassChanged,

@@ -12,9 +12,9 @@ from scheduler import (
     Refusal,
     Reject,
     Topic,
+    Volume,
+    without,
 )
-from scheduler.containers.arrays import without
-from scheduler.model.storage import Volume
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.base import VolumePlugin
 from scheduler.plugins.volumes.events import ClaimChanged, DriverChanged

@@ -4,12 +4,29 @@ import logging
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from scheduler import Cluster, Event, Hold, Index, Node, Pod, PodInfo
-from scheduler.containers.arrays import Mask
-from scheduler.containers.counting import MultiMap, bump
-from scheduler.model.csi import MIGRATED_PLUGINS, Attachment, Driver, NodeDrivers, StorageCapacity
-from scheduler.model.disks import Disk, DiskUse
-from scheduler.model.storage import DISABLE_RULES, Claim, Source, StorageClass, Volume
+from scheduler import (
+    Attachment,
+    Claim,
+    Cluster,
+    Disk,
+    DiskUse,
+    Driver,
+    Event,
+    Hold,
+    Index,
+    Mask,
+    MultiMap,
+    Node,
+    NodeDrivers,
+    Pod,
+    PodInfo,
+    Source,
+    StorageCapacity,
+    StorageClass,
+    Volume,
+    bump,
+    did_you_mean,
+)
 from scheduler.plugins.by_node import NodeSets
 from scheduler.plugins.drivers.known import capacity_is_total
 from scheduler.plugins.rules import Rule
@@ -24,7 +41,6 @@ from scheduler.plugins.volumes.events import (
 from scheduler.plugins.volumes.free_volumes import FreeVolumes
 from scheduler.plugins.volumes.pending_capacity import PendingCapacity
 from scheduler.plugins.volumes.snapshots import CLAIM, SNAPSHOT, VolumeSnapshot
-from scheduler.text import did_you_mean
 
 log = logging.getLogger(__name__)
 _FEW_CLAIMS = 4
@@ -43,7 +59,7 @@ class Storage(Index):
         VolumeSnapshot,
     )
     reads_annotations = (
-        MIGRATED_PLUGINS,
+        "storage.alpha.kubernetes.io/migrated-plugins",
         "pv.kubernetes.io/",
         "storageclass.beta.kubernetes.io/",
         "storageclass.kubernetes.io/",
@@ -53,7 +69,6 @@ class Storage(Index):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        cluster.storage = self
         self.version = 0  # changes with every claim, volume, class and driver
         self.claims = cluster.objects(Claim)  # by namespace/name
         self.volumes = cluster.objects(Volume)
@@ -127,10 +142,12 @@ class Storage(Index):
 
     def applies(self, rule: str, class_name: str) -> bool:
         """Whether a rule is on, and the class has not opted out of it."""
+        return rule in self.cluster.rules and not self.opts_out(rule, class_name)
+
+    def opts_out(self, rule: str, class_name: str) -> bool:
+        """Whether the class names the rule in its `berth.scheduler/disable-rules` annotation."""
         storage_class = self.classes.get(class_name)
-        return rule in self.cluster.rules and not (
-            storage_class and rule in storage_class.disabled_rules
-        )
+        return storage_class is not None and rule in storage_class.disabled_rules
 
     def adds_up(self, class_name: str) -> bool:
         """Whether claims must fit together into those of the class's figures that are totals."""
@@ -365,5 +382,6 @@ def _is_set_aside(volume: Volume, claim: Claim) -> bool:
 
 def _warn_of_unknown_rules(storage_class: StorageClass) -> None:
     for name in sorted(storage_class.disabled_rules.difference(Rule)):
-        problem = f"{DISABLE_RULES} names no rule {name!r}{did_you_mean(name, list(Rule))}"
+        suggestion = did_you_mean(name, list(Rule))
+        problem = f"berth.scheduler/disable-rules names no rule {name!r}{suggestion}"
         log.warning("StorageClass %s: the annotation %s", storage_class.name, problem)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler import Cluster
-from scheduler.containers.arrays import Floats, Hashes, Integers, Mask, scrambled
-from scheduler.model.storage import Claim, StorageClass, Volume
+from scheduler import Claim, Cluster, Floats, Integers, Mask, StorageClass, Volume
+from scheduler.plugins.hashes import Hashes, scrambled
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.volumes.matchable import Matchable
 from scheduler.plugins.volumes.matcher import match_fully, match_greedily

@@ -3,10 +3,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler import Nodes
-from scheduler.containers.arrays import Floats, Hashes, Integers, Mask
-from scheduler.containers.counting import SelectorIndex, bump_all
-from scheduler.model.selectors import NODE_NAME, NodeSelector
+from scheduler import (
+    NODE_NAME,
+    Floats,
+    Integers,
+    Mask,
+    Nodes,
+    NodeSelector,
+    SelectorIndex,
+    bump_all,
+)
+from scheduler.plugins.hashes import Hashes
 
 _MANY_REQUIREMENTS = 100
 

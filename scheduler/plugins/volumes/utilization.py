@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scheduler import Nodes
-from scheduler.containers.arrays import NUDGE, Floats, Mask
+from scheduler import NUDGE, Floats, Mask, Nodes
 from scheduler.plugins.scoring import Ratio, ShapePoint
 from scheduler.plugins.volumes.supply import Supply
 

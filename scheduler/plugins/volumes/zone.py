@@ -5,25 +5,30 @@ from functools import lru_cache
 from itertools import product
 
 from scheduler import (
+    ANY_NODE,
+    ZONE,
     Cause,
     Cluster,
     Event,
+    Mask,
     NodeAdded,
     NodeEvent,
     Nodes,
+    NodeSelector,
     Pod,
     Refusal,
     Reject,
+    Requirement,
+    Selector,
     Topic,
+    Volume,
 )
-from scheduler.containers.arrays import Mask
-from scheduler.model.node import BETA_REGION, BETA_ZONE, REGION, ZONE
-from scheduler.model.selectors import ANY_NODE, NodeSelector, Requirement, Selector
-from scheduler.model.storage import Volume
 from scheduler.plugins.topics import node_labels
 from scheduler.plugins.volumes.base import VolumePlugin
 from scheduler.plugins.volumes.events import ClaimChanged, ClassChanged
 
+REGION = "topology.kubernetes.io/region"
+BETA_ZONE, BETA_REGION = (f"failure-domain.beta.kubernetes.io/{key}" for key in ("zone", "region"))
 _KEYS = (BETA_ZONE, BETA_REGION, ZONE, REGION)
 _SUCCESSORS = {BETA_ZONE: ZONE, BETA_REGION: REGION}
 _UNLABELLED = Selector(tuple(Requirement(key, "DoesNotExist") for key in _KEYS))

@@ -10,7 +10,7 @@ from scheduler.model.node import HOSTNAME, ZONE
 from scheduler.model.shape import Shape
 from scheduler.offline.records import some, zone_of
 from scheduler.offline.simulation.simulator import Simulation
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 MOST_OWN_KEYS = 4  # each costs as much as losing every zone
 

@@ -9,7 +9,8 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler import Node, Plugin, Pod
+from scheduler import Node, Pod
+from scheduler.framework.plugin import Plugin
 from scheduler.model.affinity import PodQuery
 from scheduler.model.shape import Shape
 from scheduler.offline.simulation.outages import is_never_evicted

@@ -7,7 +7,7 @@ import msgspec
 
 from scheduler.framework.operator import Operator, Surroundings
 from scheduler.memory.server import Manifest, merged
-from scheduler.text import did_you_mean
+from scheduler.text.spelling import did_you_mean
 
 T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, le=10_000)]

@@ -1,6 +1,6 @@
 """The kinds of resource.k8s.io/v1, as typed objects."""
 
-from scheduler.model.wire import Object
+from scheduler import Object
 
 
 class DeviceObject(Object, frozen=True):

@@ -5,9 +5,19 @@ from typing import Any, Self
 import msgspec
 from msgspec import Raw
 
-from scheduler.model.quantity import Quantity, instant, millis
-from scheduler.model.selectors import ANY_NODE, NodeSelector, WireNodeSelector
-from scheduler.model.wire import Metadata, Value, Wire, intern, under
+from scheduler import (
+    ANY_NODE,
+    Metadata,
+    NodeSelector,
+    Quantity,
+    Value,
+    Wire,
+    WireNodeSelector,
+    instant,
+    intern,
+    millis,
+    under,
+)
 from scheduler.plugins.devices.model import DeviceObject
 from scheduler.plugins.devices.model.requests import NO_FIELDS, ClaimSpec, Demand, claim_spec
 

@@ -6,9 +6,7 @@ from typing import Self
 import msgspec
 from msgspec import Raw
 
-from scheduler.model.node import Taint, Toleration
-from scheduler.model.quantity import Quantity, instant, millis
-from scheduler.model.wire import Metadata, Value, Wire, under
+from scheduler import Metadata, Quantity, Taint, Toleration, Value, Wire, instant, millis, under
 from scheduler.plugins.devices.model import DeviceObject
 from scheduler.plugins.devices.model.strict import Strict, StrictDecoder
 

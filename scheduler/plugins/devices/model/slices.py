@@ -7,10 +7,19 @@ from typing import NamedTuple, Self, TypeVar
 import msgspec
 from msgspec import Raw
 
-from scheduler.model.node import Taint
-from scheduler.model.quantity import Quantity, millis
-from scheduler.model.selectors import ANY_NODE, NodeSelector, WireNodeSelector
-from scheduler.model.wire import NULL, Metadata, Value, Wire, intern
+from scheduler import (
+    ANY_NODE,
+    NULL,
+    Metadata,
+    NodeSelector,
+    Quantity,
+    Taint,
+    Value,
+    Wire,
+    WireNodeSelector,
+    intern,
+    millis,
+)
 from scheduler.plugins.devices.model import DeviceObject
 from scheduler.plugins.devices.model.strict import Strict, StrictDecoder
 from scheduler.plugins.devices.model.taints import WireTaint

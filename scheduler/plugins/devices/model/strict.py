@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Raw, inspect
 
-from scheduler.model.wire import Wire, part
+from scheduler import Wire, part
 
 T = TypeVar("T")
 

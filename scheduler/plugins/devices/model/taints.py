@@ -5,8 +5,7 @@ from typing import Self
 import msgspec
 from msgspec import Raw
 
-from scheduler.model.node import Taint
-from scheduler.model.wire import Metadata, Wire
+from scheduler import Metadata, Taint, Wire
 from scheduler.plugins.devices.model import DeviceObject
 from scheduler.plugins.devices.model.strict import Strict, StrictDecoder
 

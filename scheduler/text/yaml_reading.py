@@ -1,11 +1,10 @@
-"""Turns users' files into values: any Unicode encoding, and YAML as Kubernetes reads it."""
+"""YAML as Kubernetes reads it, within limits."""
 
 import base64
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
-from difflib import get_close_matches
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import yaml
@@ -32,18 +31,6 @@ _INTEGER = re.compile(
     r"[-+]?(?:0o?[0-7]{1,22}|0x[0-9a-f]{1,16}|0b[01]{1,64}|0|[1-9][0-9]{0,18})", re.I
 )
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
-
-
-def did_you_mean(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
-    """A suggestion to append to a message, or nothing if no known word is near."""
-    by_lowercase = {name.lower(): name for name in known}
-    near = get_close_matches(word.lower(), by_lowercase, n=1, cutoff=likeness)
-    return f"; did you mean {by_lowercase[near[0]]}?" if near else ""
-
-
-def decode_text(data: bytes) -> str:
-    """As in kubectl, a byte that is not valid becomes U+FFFD."""
-    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def repeated_key(key: str) -> str:
@@ -83,20 +70,6 @@ def yaml_documents(
         raise UserError(f"{source}:{line}: {error.reason}") from None
     except ValueError as error:
         raise UserError(f"{source}:{line}: {error}{_hint(text, line - first_line)}") from None
-
-
-def yaml_text(value: object) -> str:
-    """YAML that reads back as `value`, here and in Kubernetes."""
-    return yaml.dump(value, Dumper=_Dumper, allow_unicode=True)
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        style = "|" if "\n" in data else None if plain_value(data) == data else "'"
-        return self.represent_scalar(f"{_TAG}str", data, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 class Parsed(NamedTuple):
