@@ -22,7 +22,7 @@ from scheduler.live.loop import Loop
 from scheduler.live.metrics import Metrics
 from scheduler.model import Namespace, Pod
 from scheduler.model.kinds import collection_path, object_path
-from scheduler.model.placeholder import Placeholder, idle_pod_spec
+from scheduler.model.placeholder import JOB_PREFIX, Placeholder, idle_pod_spec
 from scheduler.model.wire import metadata_of
 
 log = logging.getLogger(__name__)
@@ -215,4 +215,4 @@ def _job() -> Manifest:
         "ttlSecondsAfterFinished": 0,
         "template": {"spec": idle_pod_spec({})},
     }
-    return {"metadata": {"generateName": "placeholders-"}, "spec": spec}
+    return {"metadata": {"generateName": JOB_PREFIX}, "spec": spec}

@@ -12,6 +12,7 @@ from scheduler.model.pod import Pod
 
 KUBE_SCHEDULER = "default-scheduler"
 GATE = "berth.scheduler/placeholder"
+JOB_PREFIX = "placeholders-"  # of the Job that owns them
 _FOR, _RULE, _NOTE = "berth.scheduler/for", "berth.scheduler/rule", "berth.scheduler/note"
 # Cluster Autoscaler counts a nominated pod on its node, and would keep the node for it.
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"

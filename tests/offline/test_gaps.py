@@ -7,6 +7,7 @@ import pytest
 from scheduler.errors import UserError
 from scheduler.memory.server import merged
 from scheduler.model.node import UNREACHABLE
+from scheduler.model.placeholder import Placeholder
 from scheduler.testing import claim, node, pod
 from tests.offline.clusters import ZONAL, both_ways, fates, nodes, running, stored, workload
 from tests.support.asking import ask
@@ -91,3 +92,18 @@ def test_an_older_snapshot_says_what_it_lacks_and_its_made_pods_can_be_evicted(w
     answer = json.loads(ask("simulate", "--lose-node", "n0", "-f", file, "-o", "json").out)
     assert fates(answer) == {"web-0": "n1"}
     assert "format 2 has no ResourceQuotas" in answer["unjudged"][0]["why"]
+
+
+@both_ways
+def test_berths_placeholders_are_no_pods_of_the_cluster(put):
+    shown = Placeholder("p", "n0", {"cpu": 4000}, "", "default/db", "keep-place", "").manifest()
+    shown = merged(
+        shown, {"metadata": {"namespace": "held"}, "status": {"nominatedNodeName": "n0"}}
+    )
+    job = workload("Job", "placeholders-x7", spec={"parallelism": 0})
+    cluster = [*nodes("n0"), job, shown, pod("db", cpu=4)]
+    assert put("explain db", cluster)["outcome"] == "fits"
+    assert fates(put("simulate", cluster)) == {"db": "n0"}
+    assert put("audit", cluster)["pods"] == 1
+    with pytest.raises(UserError, match="there is no job"):
+        put("capacity job/placeholders-x7", cluster)

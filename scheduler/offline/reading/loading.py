@@ -14,14 +14,21 @@ from scheduler.errors import UserError
 from scheduler.framework.operator import Operator
 from scheduler.model import Budget, Kind, Node, Pod
 from scheduler.model.kinds import identify
+from scheduler.model.placeholder import JOB_PREFIX, is_placeholder
 from scheduler.model.storage import Claim, Volume
 from scheduler.offline.reading.admission.quotas import ResourceQuota
 from scheduler.offline.reading.applying import Applier, blaming, checked_manifest
 from scheduler.offline.reading.defaults import admit
 from scheduler.offline.reading.estimates import Estimates
 from scheduler.offline.reading.files import Document, read_documents
-from scheduler.offline.reading.inventory import Inventory
-from scheduler.offline.reading.kinds import ADMISSION_KINDS, WORKLOAD_KINDS, Autoscaler, DaemonSet
+from scheduler.offline.reading.inventory import Inventory, WorkloadName
+from scheduler.offline.reading.kinds import (
+    ADMISSION_KINDS,
+    WORKLOAD_KINDS,
+    Autoscaler,
+    DaemonSet,
+    Job,
+)
 from scheduler.offline.reading.other_kinds import why_it_matters
 from scheduler.offline.reading.snapshots import (
     FORMAT,
@@ -85,6 +92,7 @@ def load(
         except (ValueError, RecursionError):
             with blaming(document.origin, document.kind):
                 raise
+    _drop_placeholders(inventory)
     migrate(inventory)
     inventory.absent |= set(_kinds_left_out(inventory)) - whole
     for are_rules in (True, False):
@@ -139,6 +147,19 @@ def _by_kind(
     if files and not documents and not others:
         raise UserError(f"there is no Kubernetes object in {', '.join(files)}")
     return documents, others, lists
+
+
+def _drop_placeholders(inventory: Inventory) -> None:
+    """They repeat Berth's holds for kube-scheduler, and a simulation makes holds of its own."""
+    for pod in filter(is_placeholder, inventory.all(Pod)):
+        inventory.delete(Pod, pod.key)
+    for job in inventory.all(Job):
+        if (
+            job.name.startswith(JOB_PREFIX)
+            and inventory.manifest(job)["spec"].get("parallelism") == 0
+        ):
+            inventory.delete(Job, job.key)
+            inventory.origins.pop(WorkloadName(job.namespace, job.kind, job.name), None)
 
 
 def _kinds_left_out(inventory: Inventory) -> Iterator[Kind]:
