@@ -1,13 +1,18 @@
-"""YAML as Kubernetes reads it, within limits."""
+"""YAML as Kubernetes reads it, within limits.
+
+What `no` or `0644` means to Kubernetes hangs on whether it is quoted, and no library's loader has
+its rules. So values are built here from libyaml's events, which also give their lines.
+"""
 
 import base64
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from typing import Any, NamedTuple
 
 import yaml
+from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from scheduler.errors import UserError
 
@@ -16,10 +21,10 @@ MAX_ALIASED_VALUES = 1_000_000
 _CHARACTERS_PER_VALUE = 100  # or a few aliases of one long text could fill the memory
 
 Note = Callable[[str], None]
+Pack = Callable[[Any, int], Any]  # gets a value and its line
 
 _TAG = "tag:yaml.org,2002:"
 _TYPED = {f"{_TAG}{name}" for name in ("bool", "int", "float", "null")}
-_MERGE = object()  # the key <<, unless it is quoted
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -33,49 +38,38 @@ _INTEGER = re.compile(
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 
 
-def repeated_key(key: str) -> str:
-    return f"the key {key} comes twice"
-
-
-def yaml_documents(
-    text: str, source: str, first_line: int = 1, note: Note | None = None
-) -> Iterator["Parsed"]:
-    """Each document that is not empty. Keys are always text, and so are dates.
-
-    A key that comes twice is an error, unless there is a `note` to tell: then the last one counts.
-    """
-
-    def repeated(key: str) -> None:
-        advice = "is a --- missing, or an indent?"
-        if note is None:
-            raise ValueError(f"{repeated_key(key)}; {advice}")
-        note(f"{source}:{line}: {repeated_key(key)}, and the last one counts; {advice}")
-
-    builder, line = _Builder(repeated), first_line
-    try:
-        for event in yaml.parse(text, _Parser):
-            line = first_line + event.start_mark.line if event.start_mark else line
-            if isinstance(event, yaml.DocumentEndEvent):
-                if builder.root.value is not None:
-                    yield builder.root._replace(lines=builder.lines)
-                builder = _Builder(repeated, builder.aliased)
-            else:
-                builder.take(event, line)
-    except yaml.MarkedYAMLError as error:
-        line = first_line + error.problem_mark.line if error.problem_mark else line
-        cause = " ".join(filter(None, (error.problem, error.context)))
-        raise UserError(f"{source}:{line}: {cause}{_hint(text, line - first_line)}") from None
-    except yaml.reader.ReaderError as error:
-        line = first_line + text.count("\n", 0, max(text.find(chr(error.character)), 0))
-        raise UserError(f"{source}:{line}: {error.reason}") from None
-    except ValueError as error:
-        raise UserError(f"{source}:{line}: {error}{_hint(text, line - first_line)}") from None
-
-
 class Parsed(NamedTuple):
     value: Any
     line: int
-    lines: dict[int, int]  # where each list and mapping starts, by its id()
+
+
+def yaml_documents(
+    text: str, source: str, note: Note | None = None, pack: Pack | None = None
+) -> Iterator[Parsed]:
+    """Each document that is not empty. Keys are always text, and so are dates.
+
+    A key that comes twice is an error, unless there is a `note` to tell: then the last one counts.
+    Each of a document's `items` goes through `pack` once it is read, since a List may be huge.
+    """
+
+    def repeated(key: str, line: int) -> None:
+        twice, advice = f"the key {key} comes twice", "is a --- missing, or an indent?"
+        if note is None:
+            raise _Fault(f"{twice}; {advice}", line)
+        note(f"{source}:{line}: {twice}, and the last one counts; {advice}")
+
+    try:
+        yield from _Reader(text, repeated, pack).documents()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = " ".join(filter(None, (error.problem, error.context)))
+        raise UserError(f"{source}:{line}: {cause}{_hint(text, line - 1)}") from None
+    except yaml.reader.ReaderError as error:
+        line = 1 + text.count("\n", 0, max(text.find(chr(error.character)), 0))
+        raise UserError(f"{source}:{line}: {error.reason}") from None
+    except _Fault as error:
+        cause, line = error.args
+        raise UserError(f"{source}:{line}: {cause}{_hint(text, line - 1)}") from None
 
 
 def _hint(text: str, line_index: int) -> str:
@@ -89,106 +83,106 @@ def _hint(text: str, line_index: int) -> str:
     return "; YAML is indented with spaces, not tabs" if culprit.lstrip(" ")[:1] == "\t" else ""
 
 
-class _Open:
-    """A list or mapping whose end has not come yet."""
-
-    def __init__(self, value: Any, anchor: str | None, count: int) -> None:
-        self.value = value
-        self.anchor = anchor
-        self.count_before = count
-        self.key: object = None
-        self.own_keys: set[str] = set()
-
-    @property
-    def wants_key(self) -> bool:
-        return self.key is None and isinstance(self.value, dict)
+class _Fault(Exception):
+    """With a cause and a line."""
 
 
-class _Builder:
-    """Builds from events, since PyYAML's own loader recurses and expands aliases without limit."""
+class _Reader:
+    def __init__(self, text: str, repeated: Callable[[str, int], None], pack: Pack | None) -> None:
+        self._next: Callable[[], Any] = _Parser(text).get_event
+        self._repeated, self._pack = repeated, pack
+        self._anchors: dict[str, Any] = {}
+        self._aliased = 0
 
-    def __init__(self, repeated: Callable[[str], None], aliased: int = 0) -> None:
-        self._repeated = repeated
-        self.root = Parsed(None, 0, {})
-        self.lines: dict[int, int] = {}
-        self.aliased = aliased
-        self._count = 0
-        self._open: list[_Open] = []
-        self._anchors: dict[str, tuple[Any, int]] = {}
+    def documents(self) -> Iterator[Parsed]:
+        while event := self._next():
+            if isinstance(event, yaml.NodeEvent):
+                self._anchors.clear()
+                value = self._value(event, 0)
+                self._next()  # its end, where a fault may yet show
+                if value is not None:
+                    yield Parsed(value, _line(event))
 
-    def take(self, event: yaml.Event, line: int) -> None:
-        if isinstance(event, yaml.ScalarEvent):
-            value = _scalar(event)
-            if value == "<<" and event.implicit[0] and self._open and self._open[-1].wants_key:
-                self._open[-1].key = _MERGE
-                return
-            weight = 1 + len(event.value) // _CHARACTERS_PER_VALUE
-            if event.anchor:
-                self._anchors[event.anchor] = (value, weight)
-            self._count += weight
-            self._place(value, line)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            if len(self._open) >= MAX_DEPTH:
-                raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
-            collection: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
-            self.lines[id(collection)] = line
-            self._open.append(_Open(collection, event.anchor, self._count))
-            self._count += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            closed = self._open.pop()
-            if closed.anchor:
-                self._anchors[closed.anchor] = (closed.value, self._count - closed.count_before)
-            self._place(closed.value, self.lines[id(closed.value)])
-        elif isinstance(event, yaml.AliasEvent):
-            self._place(self._expand(str(event.anchor)), line)
-
-    def _expand(self, anchor: str) -> Any:
-        if anchor not in self._anchors:
-            raise ValueError(f"the alias *{anchor} has no anchor before it")
-        value, size = self._anchors[anchor]
-        self._count += size
-        self.aliased += size
-        if self.aliased > MAX_ALIASED_VALUES:
-            raise ValueError(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+    def _value(self, event: Any, depth: int, pack: Pack | None = None) -> Any:
+        kind = type(event)
+        if kind is ScalarEvent:
+            value = _tagged(event) if event.tag else event.value
+            if not event.tag and event.implicit[0]:
+                value = plain_value(value)
+        elif kind is yaml.AliasEvent:
+            return self._expand(event)
+        elif depth >= MAX_DEPTH:
+            raise _Fault(f"nested more than {MAX_DEPTH} levels deep", _line(event))
+        elif kind is MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = []
+            while type(inner := self._next()) is not SequenceEndEvent:
+                item = self._value(inner, depth + 1)
+                value.append(pack(item, _line(inner)) if pack else item)
+        if event.anchor:
+            self._anchors[event.anchor] = value
         return value
 
-    def _place(self, value: Any, line: int) -> None:
-        if not self._open:
-            self.root = Parsed(value, line, {})
-            return
-        parent = self._open[-1]
-        if isinstance(parent.value, list):
-            parent.value.append(value)
-        elif parent.key is None:
-            if value is None or isinstance(value, list | dict):
-                raise ValueError("a key must be text")
-            parent.key = key = value if isinstance(value, str) else json.dumps(value)
-            if key in parent.own_keys:
-                self._repeated(key)
-            parent.own_keys.add(key)
-        else:
-            if parent.key is _MERGE:
-                self._merge(parent, value if isinstance(value, list) else [value])
-            else:
-                parent.value[parent.key] = value
-            parent.key = None
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        merged: set[str] = set()  # the keys that only a << has given
+        next_event, value_of = self._next, self._value
+        while type(event := next_event()) is not MappingEndEvent:
+            if type(key := value_of(event, depth)) is not str:
+                if key is None or isinstance(key, list | dict):
+                    raise _Fault("a key must be text", _line(event))
+                key = json.dumps(key)
+            if key == "<<" and type(event) is ScalarEvent and event.implicit[0]:
+                merged = self._merge(value_of(next_event(), depth), found, merged, _line(event))
+                continue
+            if key in found:
+                if key not in merged:
+                    self._repeated(key, _line(event))
+                merged.discard(key)
+            pack = self._pack if depth == 1 and key == "items" else None
+            found[key] = value_of(next_event(), depth, pack)
+        return found
 
-    def _merge(self, parent: _Open, others: list[Any]) -> None:
+    def _merge(self, given: Any, into: dict[str, Any], merged: set[str], line: int) -> set[str]:
         """Against YAML's own rules, Kubernetes lets << replace the keys that stand before it."""
-        for other in reversed(others):
+        own = into.keys() - merged
+        for other in reversed(given if isinstance(given, list) else [given]):
             if not isinstance(other, dict):
-                raise ValueError("<< merges only mappings")
-            for key in sorted(parent.own_keys & other.keys()):
-                self._repeated(key)
-            parent.value.update(other)
+                raise _Fault("<< merges only mappings", line)
+            for key in sorted(own & other.keys()):
+                self._repeated(key, line)
+            into.update(other)
+        return into.keys() - own
+
+    def _expand(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise _Fault(f"the alias *{event.anchor} has no anchor before it", _line(event))
+        uncounted = [self._anchors[event.anchor]]
+        while uncounted:
+            value = uncounted.pop()
+            self._aliased += 1
+            if isinstance(value, list | dict):
+                uncounted += [*value, *value.values()] if isinstance(value, dict) else value
+            elif isinstance(value, Sized):
+                self._aliased += len(value) // _CHARACTERS_PER_VALUE
+            if self._aliased > MAX_ALIASED_VALUES:
+                why = f"aliases expand to more than {MAX_ALIASED_VALUES:,} values"
+                raise _Fault(why, _line(event))
+        return self._anchors[event.anchor]
 
 
-def _scalar(event: yaml.ScalarEvent) -> Any:
-    if event.tag is None:
-        return plain_value(event.value) if event.implicit[0] else event.value
-    if event.tag == f"{_TAG}binary":
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _tagged(event: ScalarEvent) -> Any:
+    if event.tag != f"{_TAG}binary":
+        return plain_value(event.value) if event.tag in _TYPED else event.value
+    try:
         return base64.b64decode(event.value).decode(errors="replace")
-    return plain_value(event.value) if event.tag in _TYPED else event.value
+    except ValueError as error:
+        raise _Fault(str(error), _line(event)) from None
 
 
 def plain_value(text: str) -> Any:

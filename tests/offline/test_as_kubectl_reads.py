@@ -47,8 +47,7 @@ def no_cluster(write, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", write("{}", name="kubeconfig"))
 
 
-@pytest.mark.parametrize("large", [False, True])
-def test_every_spelling_means_what_it_means_to_kubectl(write, monkeypatch, large):
+def test_every_spelling_means_what_it_means_to_kubectl(write):
     head = "- apiVersion: example.com/v1\n  kind: Widget\n  metadata: {name: w}\n  spec: "
     items = "".join(f"{head}{spec}\n" for spec in SPECS)
     path = write(f"apiVersion: v1\nitems:\n{items}kind: List\n".encode("cp1252"))
@@ -56,7 +55,6 @@ def test_every_spelling_means_what_it_means_to_kubectl(write, monkeypatch, large
     printed = tool("kubectl", "label", "--local", "-f", path, "a=b", template)
     expected = [json.loads(line)["spec"] for line in printed.splitlines()]
 
-    monkeypatch.setattr(files, "LARGE_YAML", 0 if large else 2**30)
     documents = files.read_documents([path], progress_display(), lambda _: None)
     found = [
         json.loads(bytes(document.raw))["spec"] for document in documents if not document.is_list
@@ -81,23 +79,13 @@ def test_a_bad_byte_gets_a_note_only_outside_a_comment(read):
     assert "cluster.yaml:1: some text is not UTF-8" in note
 
 
-@pytest.mark.parametrize(
-    ("text", "line"),
-    [
-        (POD.replace("  name: web", "  name: old\n  name: web"), 5),
-        (
-            json.dumps(next(yaml_documents(POD, "")).value).replace(
-                '"web"', '"old", "name": "web"'
-            ),
-            1,
-        ),
-    ],
-)
-def test_the_last_of_two_keys_counts_with_a_note(read, text, line):
-    inventory = read(text)
-    assert [pod.name for pod in inventory.all(Pod)] == ["web"]
+def test_the_last_of_two_keys_counts_and_in_yaml_gets_a_note(read):
+    as_json = json.dumps(next(yaml_documents(POD, "")).value)
+    assert read(as_json.replace('"web"', '"old", "name": "web"')).new_pods == ["default/web"]
+    inventory = read(POD.replace("  name: web", "  name: old\n  name: web"))
+    assert inventory.new_pods == ["default/web"]
     (note,) = inventory.notes
-    assert f"cluster.yaml:{line}: the key name comes twice" in note
+    assert "cluster.yaml:5: the key name comes twice" in note
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from scheduler.model import Pod
 from scheduler.offline.progress import progress_display
 from scheduler.offline.reading import Sources, files, load
 from scheduler.registry import settings_for
-from tests.offline.clusters import stored
 
 
 def pod(name, cpu="500m", **metadata):
@@ -41,6 +40,8 @@ FORMS = {
     "list in a list": json.dumps(listed([listed(PODS), listed(None)])),
     "json array": json.dumps(PODS),
     "json lines": "\n".join(map(json.dumps, PODS)),
+    "json values in a row": "".join(json.dumps(each, indent=2) for each in PODS),
+    "items by an alias": f"all: &all {json.dumps(PODS)}\nkind: List\napiVersion: v1\nitems: *all",
     "flow style": yaml.safe_dump_all(PODS, default_flow_style=True),
     "empty documents": f"---\n# Source: chart/empty.yaml\n---\n{YAML}---\n\n...\n",
     "other kinds": f"{YAML}---\napiVersion: example.com/v1\nkind: Pod\nmetadata: {{name: x}}\n",
@@ -76,16 +77,11 @@ def test_every_form_gives_the_same_pods(read, form):
     ]
 
 
-def test_the_fast_reader_of_large_dumps_agrees_with_the_careful_one(read, monkeypatch):
-    labels = {"a": "inf", "b": "0644", "c": "yes", "d": "2030-01-01", "e": "", "f": "x\n- y\n"}
-    pods = [stored(pod("odd", labels=labels)), pod("hashed", labels={"hash": "12e4567"})]
-    dump = yaml.safe_dump(listed(json.loads(json.dumps(pods))))
-    careful = read(dump).all(Pod)
-    monkeypatch.setattr(files, "LARGE_YAML", 0)
-    fast = read(dump).all(Pod)
-    assert [p.labels for p in fast] == [p.labels for p in careful] == [labels, {"hash": "12e4567"}]
-    with pytest.raises(UserError, match=r"cluster.yaml:3: nested more than"):
-        read("apiVersion: v1\nitems:\n" + "- " * 100_000 + "x\nkind: List\n")
+def test_a_long_list_shows_its_progress_item_by_item(write):
+    progress, seen = progress_display(), []
+    progress.update = lambda _, completed: seen.append(completed)
+    list(files.read_documents([write(FORMS["yaml list"])], progress, print))
+    assert seen[:2] == [3, 15]
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
@@ -122,6 +118,11 @@ def test_a_fault_is_named_with_its_place(read, content, complaint):
 def test_a_json_file_that_was_cut_short_names_the_line(read):
     with pytest.raises(UserError, match=r"dump.json:5: "):
         read("\n".join(JSON.split("\n")[:5]), name="dump.json")
+
+
+def test_a_fault_in_json_names_the_line(read):
+    with pytest.raises(UserError, match=r"dump.json:4: JSON is malformed"):
+        read('{\n"a": 1,\n"b": 2\n"c": 3\n}', name="dump.json")
 
 
 def test_a_file_past_the_limit_is_refused(read, monkeypatch):

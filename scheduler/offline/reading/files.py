@@ -1,13 +1,9 @@
 """Finds the Kubernetes objects in files, folders and standard input."""
 
-import contextlib
 import io
-import itertools
-import json
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -18,13 +14,11 @@ from rich.progress import Progress
 
 from scheduler.errors import UserError, printable
 from scheduler.offline.reading import helm
-from scheduler.offline.reading.large_yaml import list_items, parse_items
 from scheduler.text.encoding import decode_text
-from scheduler.text.yaml_reading import MAX_DEPTH, Note, repeated_key, yaml_documents
+from scheduler.text.yaml_reading import MAX_DEPTH, Note, yaml_documents
 
 MAX_BYTES = 4 * 2**30
 SUFFIXES = (".yaml", ".yml", ".json")
-LARGE_YAML = 2**20
 
 _STANDARD_INPUT = "standard input"
 _CHUNK = 2**24
@@ -36,7 +30,6 @@ _LOG = re.compile(
     rb"|^Cluster info dumped to .*",
     re.MULTILINE,
 )
-_NOT_SPACE = re.compile(r"\S")
 
 
 class Origin(NamedTuple):
@@ -78,6 +71,7 @@ class Document(NamedTuple):
         return not len(self.raw)
 
 
+_values = msgspec.json.Decoder(Raw)
 _head = msgspec.json.Decoder(_Head | None)
 _items = msgspec.json.Decoder(list[Raw] | None)
 
@@ -110,18 +104,10 @@ def read_documents(paths: Iterable[str], progress: Progress, note: Note) -> Iter
 
 def _is_applied(document: Document, has_bad_bytes: bool, note: Note) -> bool:
     """Looks over an object that someone wrote. False if installing it would not create it."""
-
-    def look_for_repeats(pairs: list[tuple[str, object]]) -> None:
-        for key, count in Counter(key for key, _ in pairs).items():
-            if count > 1:
-                note(f"{document.origin}: {repeated_key(key)}, and the last one counts")
-
     raw = bytes(document.raw)
     if hooks := helm.hooks_that_do_not_install(raw):
         note(f"{document.origin}: skipped this {document.kind}, which is a Helm {hooks} hook")
         return False
-    if document.origin.within:  # JSON, whose fast decoder does not notice
-        json.loads(raw, object_pairs_hook=look_for_repeats, parse_int=str)
     if has_bad_bytes and _REPLACEMENT in raw:
         note(f"{document.origin}: some text is not UTF-8, and would be stored with U+FFFD in it")
     return True
@@ -176,63 +162,41 @@ def _read(file: BinaryIO, source: str) -> bytes:
 def _parse(data: bytes, source: str, progress: Progress, note: Note) -> Iterator[Document]:
     if _JSON_START.match(data):
         try:
-            values = _json_values(data)
-        except json.JSONDecodeError as error:
+            values = _values.decode_lines(data)  # several in a row, as `jq` writes them
+        except msgspec.DecodeError as error:
             if source.lower().endswith(".json"):  # or else it may be YAML in flow style
-                raise UserError(f"{source}:{error.lineno}: {error.msg}") from None
+                cause, _, place = str(error).partition(" (byte ")
+                line = data.count(b"\n", 0, int(place[:-1] or len(data.rstrip()))) + 1
+                raise UserError(f"{source}:{line}: {cause}") from None
         else:
             for value in values:
                 yield from _unpack(value, Origin(source, within=(data, value)))
             return
-    text = helm.manifests_in(data.decode().replace("\r\n", "\n"), source, note)
+    yield from _parse_yaml(data.decode().replace("\r\n", "\n"), source, progress, note)
+
+
+def _parse_yaml(text: str, source: str, progress: Progress, note: Note) -> Iterator[Document]:
+    text = helm.manifests_in(text, source, note)
     task = progress.add_task(f"Reading {printable(source)}", total=text.count("\n"))
-    for raw, line, inherited in _yaml_values(text, source, note):
+    lines: dict[int, int] = {}  # by the id of an item's JSON
+
+    def as_json(value: Any, line: int) -> Raw:
         progress.update(task, completed=line)
-        yield from _unpack(raw, Origin(source, line), inherited)
-    progress.remove_task(task)
+        lines[id(raw := Raw(msgspec.json.encode(value)))] = line
+        return raw
 
-
-def _json_values(data: bytes) -> list[Raw]:
-    """One value, or several in a row as `jq` and `kubectl get --watch` write them."""
-    try:
-        return [msgspec.json.decode(data, type=Raw)]
-    except msgspec.DecodeError:
-        text = data.decode()
-
-    def refuse(constant: str) -> None:
-        raise json.JSONDecodeError(f"{constant} is not a number", text, text.find(constant))
-
-    decoder, values, end = json.JSONDecoder(parse_constant=refuse), [], 0
-    while start := _NOT_SPACE.search(text, end):
-        _, end = decoder.raw_decode(text, start.start())
-        values.append(Raw(text[start.start() : end].encode()))
-    return values
-
-
-def _yaml_values(text: str, source: str, note: Note) -> Iterator[tuple[Raw, int, _Head | None]]:
-    done = 0
-    if len(text) > LARGE_YAML and (items := list_items(text)):
-        with contextlib.suppress(UserError):  # as for an alias to another item: read it whole
-            for raw, line in parse_items(items, source, note):
-                yield raw, line, None
-                done += 1
-            return
-    yield from itertools.islice(_whole_yaml_values(text, source, note), done, None)
-
-
-def _whole_yaml_values(
-    text: str, source: str, note: Note
-) -> Iterator[tuple[Raw, int, _Head | None]]:
-    for value, line, lines in yaml_documents(text, source, note=note):
+    for value, line in yaml_documents(text, source, note, as_json):
         kind = value.get("kind") if isinstance(value, dict) else None
-        if isinstance(kind, str) and kind.endswith("List") and isinstance(value.get("items"), list):
-            # Taken apart here, while each item's line is known.
-            yield Raw(msgspec.json.encode(value | {"items": []})), line, None
-            for item in value["items"]:
-                head = _Head(str(value.get("apiVersion")), kind)
-                yield Raw(msgspec.json.encode(item)), lines.get(id(item), line), head
-        else:
-            yield Raw(msgspec.json.encode(value)), line, None
+        is_list = str(kind).endswith("List") and isinstance(value.get("items"), list)
+        items = value["items"] if is_list else ()  # taken apart here, where their lines are known
+        yield from _unpack(
+            as_json(value | {"items": []} if items else value, line), Origin(source, line)
+        )
+        for item in items:
+            raw = item if isinstance(item, Raw) else as_json(item, line)  # an alias gave them
+            head = _Head(str(value.get("apiVersion")), kind)
+            yield from _unpack(raw, Origin(source, lines[id(raw)]), head)
+    progress.remove_task(task)
 
 
 def _unpack(raw: Raw, origin: Origin, parent: _Head | None = None) -> Iterator[Document]:
