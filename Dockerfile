@@ -1,4 +1,6 @@
-FROM python:3.11-slim AS build
+ARG BASE=python:3.11-slim
+
+FROM $BASE AS build
 WORKDIR /src
 COPY requirements/production.txt ./
 RUN python -m venv /opt/berth
@@ -8,7 +10,7 @@ COPY scheduler scheduler
 RUN /opt/berth/bin/pip install --no-cache-dir --no-deps .
 RUN /opt/berth/bin/pip uninstall --yes pip setuptools
 
-FROM python:3.11-slim
+FROM $BASE
 # The base image ships no bytecode, and a read-only root could not keep any between starts.
 RUN python -m compileall -q -x 'lib2to3|site-packages|/test/' /usr/local/lib/python3.11
 COPY --from=build /opt/berth /opt/berth

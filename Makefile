@@ -4,13 +4,28 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test bench lint format deploy lock
+IMAGE ?= berth:latest
+# The first that is installed. buildah needs no daemon.
+BUILDER ?= $(notdir $(firstword $(shell command -v docker; command -v podman; command -v buildah)))
+
+.PHONY: demo quick test image image-test bench lint format docs deploy lock
 
 demo: .venv/.demo
 	$(BIN)/berth demo $(ARGS)
 
+# What needs no control plane.
+quick: .venv/.dev
+	$(BIN)/pytest -n auto -m "not cluster" $(ARGS)
+
+# One process has the control plane, and the other runs the rest beside it.
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 $(ARGS)
+
+image:
+	$(or $(BUILDER),$(error make image needs docker, podman or buildah)) build --tag $(IMAGE) $(ARGS) .
+
+image-test: .venv/.dev image
+	BERTH_BUILDER=$(BUILDER) BERTH_IMAGE=$(IMAGE) $(BIN)/pytest tests/deploy/check_image.py
 
 # About an hour. docs/performance.md says how to run a part.
 bench: .venv/.dev
@@ -31,6 +46,10 @@ lint: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+# Writes docs/api/ from the docstrings. A test fails if the two differ.
+docs: .venv/.dev
+	$(BIN)/python -m tests.support.reference
 
 # Renders deploy/ from the chart. A test fails if the two differ.
 deploy: .venv/.dev

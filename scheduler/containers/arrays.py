@@ -7,10 +7,10 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-Mask = NDArray[np.bool_]
-Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]  # a boolean for each row
+Integers = NDArray[np.int64]  # likewise, a whole number
 Floats = NDArray[np.floating[Any]]
-Rows = slice | Integers
+Rows = slice | Integers  # some of a column
 EVERY_ROW = slice(None)
 # More than a float's error at 100 and less than one byte in 4 TB, so that rounding a percentage
 # down gives what integer division would.

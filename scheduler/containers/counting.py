@@ -14,6 +14,7 @@ _DENSE_FROM = 128
 
 
 def bump(counts: dict[K, int], key: K, change: int) -> int:
+    """Adds to a count, which is dropped at 0."""
     count = counts.get(key, 0) + change
     if count:
         counts[key] = count
@@ -23,6 +24,7 @@ def bump(counts: dict[K, int], key: K, change: int) -> int:
 
 
 def bump_all(counts: dict[K, int], changes: Mapping[K, int], sign: int) -> None:
+    """`bump` for each of the changes, times the sign."""
     for key, change in changes.items():
         if count := counts.get(key, 0) + sign * change:
             counts[key] = count

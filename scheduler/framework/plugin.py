@@ -27,8 +27,8 @@ class Arguments(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fiel
 class Plugin(Subscriber):
     """Override only the hooks that you need. None may wait or do I/O."""
 
-    Args: ClassVar[type[Any]] = Arguments
-    weight: ClassVar[int] = 1
+    Args: ClassVar[type[Any]] = Arguments  # the class of `self.args`
+    weight: ClassVar[int] = 1  # of its score
     # None: any event may help, but does not cut the pod's backoff short.
     wakes_on: ClassVar[tuple[type[Event], ...] | None] = None
     wakes_at_once: ClassVar[bool] = True  # False: its events do not cut a backoff short
@@ -37,7 +37,7 @@ class Plugin(Subscriber):
     # come and gone since a refusal then changes nothing, and the refused pod does not hear of it.
     is_memoryless: ClassVar[bool] = False
     patience: float = 600.0  # seconds for which `ready` may say False
-    cause: ClassVar[Cause] = Cause.RULES
+    cause: ClassVar[Cause] = Cause.RULES  # of its refusals, for `berth simulate`
     defers: bool = False  # its score never outranks one that `is_stated`
 
     def __init__(self, cluster: Handle, args: Any) -> None:
@@ -85,6 +85,7 @@ class Plugin(Subscriber):
         return None
 
     def filter(self, pod: Pod, node: Node) -> Reject | None:
+        """Judges one node that no earlier plugin has refused."""
         return None
 
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:

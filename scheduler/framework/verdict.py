@@ -37,8 +37,11 @@ def _guarded(plugin: Plugin, refusal: Refusal) -> Refusal:
 
 @dataclass
 class Verdict:
+    """What the filters said of one pod."""
+
     among: Mask  # the nodes that were considered
-    feasible: Mask
+    feasible: Mask  # those that passed
+    # A new verdict on these nodes; True asks every plugin about each.
     filter_again: Callable[[Mask, bool], "Verdict"]
     refusals: list[tuple[Plugin, Refusal]] = field(default_factory=list)  # in filter order
     narrowings: int = 0  # how many of them came from pre_filter
@@ -118,6 +121,7 @@ class Verdict:
         return frozenset(cause_of(plugin, refusal) for plugin, refusal, _ in self.first_refusals)
 
     def message(self) -> str:
+        """As in the pod's condition."""
         total = np.count_nonzero(self.among)
         if not total:
             return NO_NODES

@@ -27,6 +27,8 @@ class PodQuery(NamedTuple):
 
 
 class Term(NamedTuple):
+    """A pod affinity or anti-affinity term."""
+
     pods: PodQuery
     topology_key: str
     weight: int = 0  # 0 when required; negative for preferred anti-affinity
@@ -56,6 +58,8 @@ class Affinity(NamedTuple):
 
 
 class Spread(NamedTuple):
+    """A topology spread constraint."""
+
     topology_key: str
     max_skew: int
     when_unsatisfiable: str

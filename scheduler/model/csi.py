@@ -16,6 +16,8 @@ MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 
 
 class Driver(Object, frozen=True):
+    """A CSIDriver."""
+
     api_version = "storage.k8s.io/v1"
     kind = "CSIDriver"
     plural = "csidrivers"
@@ -38,6 +40,8 @@ class Driver(Object, frozen=True):
 
 
 class NodeDrivers(Object, frozen=True):
+    """A CSINode."""
+
     api_version = "storage.k8s.io/v1"
     kind = "CSINode"
     plural = "csinodes"
@@ -57,6 +61,8 @@ class NodeDrivers(Object, frozen=True):
 
 
 class StorageCapacity(Object, frozen=True):
+    """A CSIStorageCapacity."""
+
     api_version = "storage.k8s.io/v1"
     kind = "CSIStorageCapacity"
     plural = "csistoragecapacities"
@@ -97,6 +103,8 @@ class StorageCapacity(Object, frozen=True):
 
 
 class Attachment(Object, frozen=True):
+    """A VolumeAttachment."""
+
     api_version = "storage.k8s.io/v1"
     kind = "VolumeAttachment"
     plural = "volumeattachments"

@@ -22,8 +22,8 @@ from scheduler.model.wire import (
     under,
 )
 
-HOSTNAME = "kubernetes.io/hostname"
-ZONE = "topology.kubernetes.io/zone"
+HOSTNAME = "kubernetes.io/hostname"  # a label's key
+ZONE = "topology.kubernetes.io/zone"  # a label's key
 REGION = "topology.kubernetes.io/region"
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
@@ -67,7 +67,7 @@ def _int64(text: str) -> int | None:
     return int(text) if _PLAIN_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
-CORDON = Taint("node.kubernetes.io/unschedulable")
+CORDON = Taint("node.kubernetes.io/unschedulable")  # the taint that a cordon amounts to
 UNREACHABLE = Taint("node.kubernetes.io/unreachable")
 
 

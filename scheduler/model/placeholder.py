@@ -29,6 +29,8 @@ def is_placeholder(pod: Pod) -> bool:
 
 
 class Placeholder(NamedTuple):
+    """The pod that shows a hold to kube-scheduler."""
+
     name: str
     node_name: str
     requests: Mapping[str, int]

@@ -53,6 +53,8 @@ _FIELDS = (
 
 
 class ClaimUse(NamedTuple):
+    """A pod's volume that has a PersistentVolumeClaim."""
+
     key: str
     name: str
     is_ephemeral: bool
@@ -79,10 +81,10 @@ class Pod(Object, frozen=True):
     plural = "pods"
     fields = _FIELDS
     labels: Mapping[str, str]
-    labels_key: bytes
+    labels_key: bytes  # equal for pods with equal labels
     raw_annotations: bytes
     shape: Shape
-    group_key: str | None
+    group_key: str | None  # of its pod group
     claims: tuple[ClaimUse, ...]
     inline_disks: tuple[Disk, ...]
     disk_uses: tuple[DiskUse, ...]
@@ -93,7 +95,7 @@ class Pod(Object, frozen=True):
     owner_version: str  # its apiVersion
     inline_drivers: tuple[str, ...]  # of its own CSI volumes, which have no claim
     has_node_files: bool  # in an emptyDir on disk, or under a hostPath
-    preempted: bool
+    preempted: bool  # it has a DisruptionTarget condition from a preemption
     node_name: str
     nominated_node: str
     phase: str

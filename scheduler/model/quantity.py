@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import lru_cache
 
 Quantity = str | int | float
-LARGEST = 2**63 - 1
+LARGEST = 2**63 - 1  # amounts stop here, so that they fit a column
 LONGEST_TEXT = 128
 
 _NUMBER = r"([0-9]+\.?[0-9]*|\.[0-9]+)"
@@ -50,6 +50,7 @@ def amounts(quantities: dict[str, Quantity], field: str) -> dict[str, int]:
 
 
 def millis(quantities: dict[str, Quantity], field: str) -> dict[str, int]:
+    """A resource list in thousandths. `field` names it in any error."""
     parsed = {}
     for name, quantity in quantities.items():
         try:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scheduler.model.wire import Wire
 
 OPERATORS = frozenset({"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"})
+# The operators that rule matches out, each with its opposite.
 NEGATIONS = {"NotIn": "In", "DoesNotExist": "Exists"}
 # No label key holds a space, so this one can stand for `matchFields` on the node's name.
 NODE_NAME = "field metadata.name"
@@ -91,9 +92,9 @@ class NodeSelector(NamedTuple):
         )
 
 
-EVERYTHING = Selector()
+EVERYTHING = Selector()  # the Selector that matches all
 NO_MATCH = Selector((Requirement("", "In"),))
-ANY_NODE = NodeSelector((EVERYTHING,))
+ANY_NODE = NodeSelector((EVERYTHING,))  # the NodeSelector that matches all
 
 
 def unknown_operator(selectors: Iterable[Selector]) -> str | None:

@@ -41,7 +41,7 @@ class HostPort(NamedTuple):
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Shape:
-    """Equal shapes are one object, so they compare by identity."""
+    """The part of a pod's spec that replicas share. Equal shapes are one object."""
 
     scheduler: str
     priority: int

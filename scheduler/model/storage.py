@@ -42,7 +42,7 @@ from scheduler.model.wire import (
     under,
 )
 
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"  # an annotation of claims
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 DISABLE_RULES = "berth.scheduler/disable-rules"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -75,13 +75,15 @@ class Source(NamedTuple):
 
 
 class Claim(Object, frozen=True):
+    """A PersistentVolumeClaim."""
+
     api_version = "v1"
     kind = "PersistentVolumeClaim"
     plural = "persistentvolumeclaims"
     fields = (*under("spec", CLAIM_FIELDS), "status.phase")
     labels: Mapping[str, str]
     storage_class: str
-    size: int
+    size: int  # in bytes
     demand: Demand
     volume_name: str
     is_bound: bool
@@ -126,6 +128,8 @@ class Claim(Object, frozen=True):
 
 
 class Volume(Object, frozen=True):
+    """A PersistentVolume."""
+
     api_version = "v1"
     kind = "PersistentVolume"
     plural = "persistentvolumes"
@@ -144,7 +148,7 @@ class Volume(Object, frozen=True):
     access_modes: frozenset[str]
     volume_mode: str
     attributes_class: str
-    nodes: NodeSelector
+    nodes: NodeSelector  # its node affinity
     disk: Disk | None
     is_csi: bool
     is_migratable: bool  # between nodes, as the disk of a virtual machine

@@ -27,7 +27,7 @@ class Namespace(Object, frozen=True):
 
 
 class PodSet(Object, frozen=True):
-    """Its pods are spread by default."""
+    """An object that selects pods, which are then spread by default."""
 
     fields = under("spec", "selector replicas ordinals template.spec.nodeName")
     selector: Selector
@@ -107,6 +107,8 @@ class PriorityClass(Object, frozen=True):
 
 
 class Budget(Object, frozen=True):
+    """A PodDisruptionBudget."""
+
     api_version = "policy/v1"
     kind = "PodDisruptionBudget"
     plural = "poddisruptionbudgets"

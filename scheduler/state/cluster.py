@@ -38,7 +38,7 @@ class ClusterState:
     recheck: Callable[[str], None]
 
     def __init__(self, rules: Iterable[str] = (), handle: type[Handle] = Handle) -> None:
-        self.rules = frozenset(rules)  # the names of those that are on
+        self.rules = frozenset(rules)  # the names of Berth's own rules that are on
         self.scheduler_names: frozenset[str] = frozenset()
         self.now = 0.0
         self.guard = Guard()
@@ -49,10 +49,10 @@ class ClusterState:
         self.timers = Timers()
         self.store = Store(self._object_changed, self.on_undo)
         self.store.objects |= {kind: {} for kind in CORE_KINDS}
-        self.nodes = Nodes(self.spend)
-        self.pods: dict[str, PodInfo] = {}  # those that take room, by UID
+        self.nodes = Nodes(self.spend)  # as rows of columns
+        self.pods: dict[str, PodInfo] = {}  # those that take room on a node, by UID
         self.labelled = LabelledPods(self.pods)
-        self.holds = Holds(self)
+        self.holds = Holds(self)  # room that is kept for pods that are not there
         self.missing_nodes = MissingNodes()
         self.cycle_states: dict[str, dict[Any, Any]] = {}  # of the attempts under way, by pod UID
         self.recently_assumed: list[Object] = []  # whoever reserves empties it first
@@ -77,6 +77,7 @@ class ClusterState:
         return cast("AnyObject | None", self.store.watched(kind, key))
 
     def index(self, index: type[AnyIndex]) -> AnyIndex:
+        """The one instance of a class that is listed in `indexes`."""
         if index not in self._indexes:
             raise LookupError(f"{index.__name__} must be listed in `indexes`")
         return self._indexes[index]  # type: ignore[return-value]
@@ -100,7 +101,7 @@ class ClusterState:
         return yielding + self.holds.below(min(pod.priority for pod in pods))
 
     def has_attempt(self, pod: Pod) -> bool:
-        """From its `pre_filter` until its `forget`."""
+        """Whether Berth is placing it: true from its `pre_filter` until its `forget`."""
         return pod.uid in self.cycle_states
 
     def as_seen_by(self, pod: Pod) -> AbstractContextManager[None]:
@@ -130,6 +131,7 @@ class ClusterState:
         self.work.spend(steps, on, may_end=not self.guard.is_notifying)
 
     def emit(self, event: events.Event) -> None:
+        """Wakes the pods that listen to it."""
         if not isinstance(event, events.Event):
             raise TypeError(f"only an Event can be emitted, not {event!r}")
         self.events.append(event)
@@ -154,9 +156,11 @@ class ClusterState:
         self._change_timer(key, (max(soonest, when), partial(self.guard.notify, [action])))
 
     def cancel(self, key: Hashable) -> None:
+        """Stops the timer with this key, if there is one."""
         self._change_timer(key, None)
 
     def trial(self) -> Trial:
+        """For a `with` block, whose changes to the cluster are undone when it ends."""
         return Trial(self._trials, self.events, self.guard)
 
     @property
@@ -164,6 +168,7 @@ class ClusterState:
         return bool(self._trials)
 
     def on_undo(self, undo: Callable[[], object]) -> None:
+        """Adds a step to the undoing of the open trial. Outside one, it does nothing."""
         if self._trials:
             self._trials[-1].on_undo(undo)
 
@@ -181,16 +186,20 @@ class ClusterState:
         self.recently_assumed.append(expected)
 
     def assume_deleted(self, item: Object) -> None:
+        """Shows an object as gone."""
         self.store.assume(type(item), item.key, None)
 
     def retract(self, item: Object) -> None:
+        """Takes back what was assumed of an object."""
         self.store.retract(type(item), item.key)
 
     def add_pod(self, info: PodInfo) -> None:
+        """In a trial: puts any pod on any node."""
         self._add(info)
         self.on_undo(lambda: self._remove(info.pod.uid))
 
     def remove_pod(self, uid: str) -> PodInfo:
+        """In a trial: takes a pod off its node. `add_pod` puts back what it returns."""
         self.work.spent += 10  # trials of many pods must show in the attempt's budget
         info = self._remove(uid)
         self.on_undo(lambda: self._add(info))

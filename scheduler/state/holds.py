@@ -33,8 +33,8 @@ class Hold:
     key: Hashable  # a nomination's is its pod's UID
     pod: Pod
     node_name: str
-    priority: int
-    until: float | None = None
+    priority: int  # a higher one takes the room if it fits nowhere else
+    until: float | None = None  # when it ends by itself; None for never
     rule: str | None = None  # named in the message of a pod that only the hold keeps out
     assumed: tuple[Object, ...] = ()  # what `reserve` would assume for the pod; indexes hold it
     is_shown: bool | None = None  # to kube-scheduler; by default, if the pod is Berth's own
@@ -111,6 +111,7 @@ class Holds:
         self._announce(hold.key, hold, if_needed)
 
     def is_hidden(self, key: Hashable) -> bool:
+        """Whether it gives way to the pod whose attempt is running."""
         return key in self._infos and not self._is_in_force(self._infos[key])
 
     def is_shown(self, hold: Hold) -> bool:
@@ -126,6 +127,7 @@ class Holds:
             self.changed[key] = None
 
     def release(self, key: Hashable) -> Hold | None:
+        """Ends a hold, or its announcement, and returns the hold."""
         if key in self.announced:
             self._announce(key, None, False)
         info = self._infos.get(key)

@@ -26,8 +26,8 @@ CHANGE_HOOKS = (
 class Subscriber:
     """What plugins and indexes have in common: they declare what they read, and hear of changes."""
 
-    watches: ClassVar[tuple[Kind, ...]] = ()
-    indexes: ClassVar[tuple[type["Index"], ...]] = ()
+    watches: ClassVar[tuple[Kind, ...]] = ()  # the kinds that it reads
+    indexes: ClassVar[tuple[type["Index"], ...]] = ()  # those that it asks `cluster.index` for
     # Keys, or prefixes that end in a slash. None: it may read any.
     reads_annotations: ClassVar[tuple[str, ...] | None] = None
 
@@ -41,7 +41,7 @@ class Subscriber:
         """Follows `pod_added` for the hold's pod."""
 
     def hold_removed(self, hold: "Hold") -> None:
-        pass
+        """Goes with `pod_removed` for the hold's pod."""
 
     def object_changed(self, old: Any, new: Any) -> None:
         """A change to what `cluster.objects` shows of a watched kind. Either side may be None.

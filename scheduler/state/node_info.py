@@ -23,12 +23,13 @@ class PodInfo:
         self.pod = pod  # its latest version
         self.indexed = pod  # the version that the indexes were given, which looks the same
         self.node_name = node_name
-        self.evicted = evicted
-        self.hold = hold
+        self.evicted = evicted  # by Berth, though it may not be terminating yet
+        self.hold = hold  # if the pod is only held there
         self.serial = next(serials)  # a trial that takes it away puts it back in this order
 
     @property
     def is_leaving(self) -> bool:
+        """Terminating, or being evicted."""
         return self.evicted or self.pod.terminating
 
     @property
@@ -53,7 +54,7 @@ class NodeInfo:
     )
 
     def __init__(self, index: int) -> None:
-        self.index = index
+        self.index = index  # its row
         self.node: Node | None = None
         self._pods: dict[str, PodInfo] = {}
         self._is_shuffled = False
@@ -95,6 +96,7 @@ class NodeInfo:
         return _requested_below(self.by_priority, resource, below)
 
     def held_below(self, resource: str, below: int) -> int:
+        """What the holds below this priority keep."""
         return _requested_below(self.held, resource, below)
 
     def most_for(self, resource: str, priority: int) -> int:
@@ -106,6 +108,7 @@ class NodeInfo:
         return self.node.allocatable.get(resource, 0) if self.node else 0
 
     def free(self, resource: str) -> int:
+        """Allocatable less requests, with reservations and holds."""
         return self.allocatable(resource) - self.requested.get(resource, 0)
 
 

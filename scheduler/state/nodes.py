@@ -41,17 +41,18 @@ class Nodes:
         self.label_keys: dict[str, int] = {}  # how many nodes have each
         self._offered: dict[str, int] = {}  # and each resource
         self.size = 0  # the length of every column; some rows are vacant
-        self.count = 0
+        self.count = 0  # how many rows hold a node
         self.layout = 0  # changes with the rows, their labels and their taints
-        self.present: Mask = np.zeros(0, np.bool_)
+        self.present: Mask = np.zeros(0, np.bool_)  # the rows that hold a node
         self.cordoned: Mask = np.zeros(0, np.bool_)
-        self.cordons = 0
+        self.cordons = 0  # how many nodes are cordoned
+        # The nodes with a pod that is terminating or being evicted.
         self.has_leavers: Mask = np.zeros(0, np.bool_)
         self.rule_holds: Integers = np.zeros(0, np.int64)  # how many holds there name a rule
-        self.lowest_priority: Integers = np.zeros(0, np.int64)
+        self.lowest_priority: Integers = np.zeros(0, np.int64)  # of each node's pods
         self.changes: Integers = np.zeros(0, np.int64)  # to each row's resources and pods
         self.in_play: Mask = self.present  # the nodes whose answer matters to the running hook
-        self.rows: list[NodeInfo] = []
+        self.rows: list[NodeInfo] = []  # by row
         self._named: dict[str, NodeInfo] = {}
         self._vacant: list[int] = []
         self._tainted: MultiMap[tuple[Taint, ...], int] = MultiMap()
@@ -92,9 +93,11 @@ class Nodes:
         return self._named[node.name]
 
     def index(self, name: str) -> int:
+        """The row of a node's name."""
         return self._named[name].index
 
     def mask(self, rows: Iterable[int] = ()) -> Mask:
+        """True at these rows."""
         mask = np.zeros(self.size, np.bool_)
         if listed := list(rows):
             mask[listed] = True
@@ -132,6 +135,7 @@ class Nodes:
         return self._touched[touches - self.touches :]
 
     def label(self, key: str) -> LabelColumn:
+        """A label's values, for sums over topology domains."""
         column = self._labels.get(key)
         if column is None:
             if key not in self.label_keys and key != NODE_NAME:  # made-up ones must crowd none out
@@ -146,6 +150,7 @@ class Nodes:
         return self.label(key).passing(Requirement(key, "In" if values else "Exists", values))
 
     def matching(self, selector: NodeSelector) -> Mask:
+        """The nodes that a pod's or a volume's node selector matches."""
         return self._static.obtain(selector, lambda: self._match(selector))
 
     def outside(self, *selectors: NodeSelector) -> Mask | None:
@@ -178,6 +183,8 @@ class Nodes:
         return self.cached((pod.shape.tolerations, hard), count) if self._tainted else None
 
     def tainted_against(self, pod: Pod) -> Mask | None:
+        """The nodes with a hard taint that the pod does not tolerate; None if there are none."""
+
         def find() -> Mask | None:
             counts = self.untolerated(pod)
             return None if counts is None else counts > 0
@@ -185,6 +192,7 @@ class Nodes:
         return self.cached((Taint, pod.shape.tolerations), find) if self._tainted else None
 
     def resource(self, name: str) -> ResourceColumns:
+        """CPU is in millicores, and the rest in whole units."""
         columns = self._resources.get(name)
         if columns is None:
             if name not in self._offered:

@@ -8,6 +8,7 @@ import sys
 import tomllib
 from urllib.parse import quote
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -28,7 +29,7 @@ def dockerfile_stages():
         instruction, _, rest = line.partition(" ")
         if instruction == "FROM":
             stages.append([])
-        elif instruction.isupper():
+        elif instruction.isupper() and stages:
             stages[-1].append((instruction, rest))
     return stages
 

@@ -72,7 +72,7 @@ def check_groups_hold_all_or_nothing(engine):
 
 def check_indexes_match_a_rebuild(engine, probes):
     """The kept columns and indexes give the same answers as ones built from nothing."""
-    kept, fresh = engine.cluster, ClusterState(engine.cluster.rules)
+    kept, fresh = engine.cluster, ClusterState(engine.cluster.rules, type(engine.cluster.handle))
     fresh.now = kept.now
     rebuilt = Profile(settings_for().profiles[0], fresh)
     for kind in (
@@ -92,11 +92,11 @@ def check_indexes_match_a_rebuild(engine, probes):
     # These remember the past, so no rebuild can know them.
     fresh.index(ProvisioningFailures)._failed = kept.index(ProvisioningFailures)._failed
     fresh.missing_nodes = kept.missing_nodes
-    for uid, made in kept.storage.capacity.pending.items():
+    for uid, made in kept.handle.storage.capacity.pending.items():
         if made.made_at is not None:
             copy = PendingVolume(made.storage_class, made.node_name, made.size, made.made_at)
-            fresh.storage.capacity.pending[uid] = copy
-            fresh.storage.capacity.subtract(copy)
+            fresh.handle.storage.capacity.pending[uid] = copy
+            fresh.handle.storage.capacity.subtract(copy)
 
     assert _accounts(kept) == _accounts(fresh)
     for pod in probes:

@@ -47,6 +47,8 @@ _FEW_CLAIMS = 4
 
 
 class Storage(Index):
+    """`cluster.storage`. Its mappings are by key, and stay up to date."""
+
     watches = (
         Node,
         StorageClass,
@@ -123,6 +125,7 @@ class Storage(Index):
         return source[:2] == CLAIM and source.key not in self.claims
 
     def claims_under(self, rule: str, pod: Pod) -> list[Claim]:
+        """Those to which a rule `applies`."""
         return [claim for claim in self.claims_of(pod) if self.applies(rule, claim.storage_class)]
 
     def delayed_claims_of(self, pod: Pod) -> list[Claim]:
@@ -156,6 +159,7 @@ class Storage(Index):
         return is_total and self.applies(Rule.CAPACITY_ADDS_UP, class_name)
 
     def attaches(self, driver: str) -> bool:
+        """Whether the driver's volumes need a VolumeAttachment."""
         return driver not in self.drivers or self.drivers[driver].attaches
 
     def reach(self, volume: Volume) -> Mask:
