@@ -5,6 +5,8 @@ import tomllib
 import pytest
 import yaml
 
+from scheduler.offline.reading import Inventory
+from scheduler.offline.reading.kinds import ONLY_IN_FILES
 from tests.support import ROOT
 from tests.support.chart import CHART, DEPLOY_FILE, ToolFailed, deploy_text, helm, render, tool
 
@@ -81,6 +83,13 @@ def test_a_change_of_config_restarts_the_pods():
 def test_the_cli_role_can_only_list():
     rules = render(cliRole=ON)["ClusterRole/berth-cli"]["rules"]
     assert {verb for rule in rules for verb in rule["verbs"]} == {"list"}
+
+
+def test_the_cli_role_has_every_kind_that_the_commands_read():
+    rules = render(cliRole=ON)["ClusterRole/berth-cli"]["rules"]
+    given = {(g, r) for rule in rules for g in rule["apiGroups"] for r in rule["resources"]}
+    kinds = set(Inventory((), now=0).kinds) - set(ONLY_IN_FILES)
+    assert {(kind.api_version.rpartition("/")[0], kind.plural) for kind in kinds} <= given
 
 
 def test_plugins_get_their_rules_and_the_cli_role_only_the_reading():

@@ -19,7 +19,7 @@ from scheduler.offline.questions.simulate import Play, Scenario
 from scheduler.offline.reading import Sources, load
 from scheduler.offline.simulation.outages import nodes_called
 from scheduler.offline.simulation.simulator import Simulation
-from scheduler.plugins import settings_for
+from scheduler.registry import settings_for
 from scheduler.testing import node
 from tests.offline.clusters import apart, budget, running, spread, stored
 

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from scheduler.model.node import ZONE
+from scheduler.offline.reading.operators.strimzi import StoredKafka
 from scheduler.sandbox import (
     BERTH,
     VOLUME_CONTROLLERS,
@@ -16,8 +17,8 @@ from scheduler.sandbox import (
     free_port,
 )
 from scheduler.testing import claim, node, pod, storage_class, volume
-from tests.offline.clusters import apart, budget, fates, nodes, workload
-from tests.support import ROOT, wait_for
+from tests.offline.clusters import apart, budget, fates, nodes, quota, workload
+from tests.support import ROOT, custom_resources, wait_for
 from tests.support.asking import ask, ask_json
 from tests.support.chart import tool
 
@@ -107,6 +108,35 @@ def test_dumps_give_the_clusters_answer_and_a_snapshot_keeps_no_secret(plane, tm
         words = [f"--kubeconfig={plane.kubeconfig}", "get", "all,nodes,pv,pvc,sc", "-A", "-o", form]
         dump = write(tool("kubectl", *words).encode(), name=f"dump.{form}")
         assert ask_json("explain", "db", "-f", dump) == live
+
+
+def test_cluster_info_dump_is_read_as_a_stream_and_as_a_folder(plane, tmp_path, write):
+    plane.api.create(node("a"), pod("old", cpu=3, node="a"), pod("db", cpu=2))
+    dump = ["kubectl", f"--kubeconfig={plane.kubeconfig}", "cluster-info", "dump", "-A"]
+    stream = tool(*dump).replace("====\n", '====\n{"kind": a log may hold anything\n', 1)
+    tool(*dump, f"--output-directory={tmp_path / 'dump'}")
+    assert "==== START logs" in stream
+    for source in (write(stream.encode(), name="dump.txt"), tmp_path / "dump"):
+        assert "a lacks 1 CPU" in ask_json("explain", "db", "-f", source)["diagnosis"]
+
+
+def test_an_operators_resource_and_a_quota_are_read_live_and_kept_in_a_snapshot(
+    plane, tmp_path, write
+):
+    shared = {"resources": {"requests": {"cpu": 3}}}
+    kafka = {"apiVersion": StoredKafka.api_version, "kind": "Kafka", "metadata": {"name": "k"}}
+    pool = {**kafka, "kind": "KafkaNodePool", "spec": {"replicas": 2, "roles": ["broker"]}}
+    pool["metadata"] = {"name": "b", "labels": {"strimzi.io/cluster": "k"}}
+    custom_resources.install(plane.api, definition := custom_resources.definition_of(StoredKafka))
+    plane.api.create(node("a", cpu=64), {**kafka, "spec": {"kafka": shared}})
+    plane.api.create(quota({"requests.cpu": "5"}))
+    live, file = ("--kubeconfig", plane.kubeconfig), tmp_path / "snapshot.json"
+    ask("snapshot", file, *live)
+    for source in (live, ("-f", file)):
+        answer = ask_json("simulate", "-f", write(pool), *source)
+        assert fates(answer) == {"k-b-0": "a", "k-b-1": "admission"}
+    plane.api.delete("ResourceQuota", "team")
+    plane.api.delete(definition["kind"], definition["metadata"]["name"])
 
 
 def test_a_template_has_changed_if_the_api_server_would_store_another(plane, tmp_path, write):

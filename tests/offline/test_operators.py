@@ -266,3 +266,25 @@ def test_users_can_describe_an_operator_of_their_own(put, write):
     cache["spec"].pop("shards")
     with pytest.raises(UserError, match="the operator Cache failed: KeyError: 'shards'"):
         put(f"simulate --plugin {example}", nodes("n0"), cache)
+
+
+def test_postgres_scratch_volume_needs_its_class(put):
+    wanted = {"storageClassName": "gone", "resources": {"requests": {"storage": "1Gi"}}}
+    scratch = {"volumeClaimTemplate": {"spec": wanted}}
+    answer = put("simulate", CLUSTER, postgres(1, ephemeralVolumeSource=scratch))
+    assert fates(answer) == {"pg-1": "volume"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "made"),
+    [
+        ({"app.kubernetes.io/name": "postgresql"}, [postgres(1)]),
+        ({"app.kubernetes.io/name": "kafka"}, [kafka(), pool("b", 1)]),
+        ({"elasticsearch.k8s.elastic.co/node-data": "true"}, [elastic({"name": "a", "count": 1})]),
+    ],
+)
+def test_their_pods_have_the_labels_that_people_select(put, labels, made):
+    term = {"topologyKey": ZONE, "labelSelector": {"matchLabels": labels}}
+    shuns = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    cluster = [*nodes("a0"), *CLASSES, pod("shy", node="a0", affinity=shuns)]
+    assert list(fates(put("simulate", cluster, *made)).values()) == ["rules"]

@@ -38,7 +38,8 @@ _WORKLOAD = (
     *(f"spec.template.{path}" for path in (*TEMPLATE_FIELDS, "spec.activeDeadlineSeconds")),
     *under("spec.volumeClaimTemplates.metadata", "name labels"),
     *under("spec.volumeClaimTemplates.spec", CLAIM_FIELDS),
-    "status.updateRevision",
+    *under("status", "currentNumberScheduled observedGeneration replicas updatedNumberScheduled"),
+    *under("status", "updatedReplicas updateRevision"),
 )
 # What the scheduler has no use for.
 _READ_ONLY_HERE: dict[Kind, tuple[str, ...]] = {

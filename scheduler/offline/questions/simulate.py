@@ -17,7 +17,7 @@ from scheduler.offline.records import Record, some, zone_of
 from scheduler.offline.simulation import outages
 from scheduler.offline.simulation.orders import Orders
 from scheduler.offline.simulation.outages import Blocked
-from scheduler.offline.simulation.rollouts import Rollout, roll_out
+from scheduler.offline.simulation.rollouts import Roller, Rollout, roll_out, under_way
 from scheduler.offline.simulation.simulator import Simulation
 
 _IN_A_LOST_ZONE = "in a lost zone"
@@ -103,13 +103,10 @@ class Play:
         self._competing = len(earlier) if is_asked else 0
         fates |= {key: Fate(key, "pending") for key in ([] if is_asked else earlier)}
         fates = {key: fate for key, fate in fates.items() if self._is_wanted(key)}
-        for key, old in (pair for roller in rollers for pair in roller.successors.items()):
-            is_new = old.key in simulation.controllers.wanted
-            made = Fate(key, "replaced", old.node_name or None, replaces=old.key)
-            fates[key] = Fate(key, "new") if is_new else made
+        fates |= self._successors(rollers)
         if any(self._out.values()):
             with simulation.showing(progress, "Moving pods"), simulation.trial() as trial:
-                fates = self._strike(fates, earlier, in_other_orders)
+                fates = self._strike(fates, earlier, rollers, in_other_orders)
                 trial.keep()
         replaced = {old.key for roller in rollers for old in roller.successors.values()}
         for key, (victim, preemptor) in simulation.preempted.items():
@@ -146,6 +143,14 @@ class Play:
         earlier = dict.fromkeys([*(pod.key for pod in waiting), *wanted])
         return [key for key in earlier if key not in fates], fates
 
+    def _successors(self, rollers: list[Roller]) -> dict[str, Fate]:
+        fates = {}
+        for key, old in (pair for roller in rollers for pair in roller.successors.items()):
+            is_new = old.key in self._simulation.controllers.wanted
+            made = Fate(key, "replaced", old.node_name or None, replaces=old.key)
+            fates[key] = Fate(key, "new") if is_new else made
+        return fates
+
     def _is_asked_about(self, key: str) -> bool:
         """Whoever changes nothing, or only adds a node, asks about the pending pods."""
         workload = self._simulation.controllers.wanted.get(key)
@@ -157,7 +162,11 @@ class Play:
         return bool(simulation.pod(key) or is_awaited)
 
     def _strike(
-        self, fates: dict[str, Fate], earlier: list[str], in_other_orders: bool
+        self,
+        fates: dict[str, Fate],
+        earlier: list[str],
+        rollers: list[Roller],
+        in_other_orders: bool,
     ) -> dict[str, Fate]:
         simulation, drained = self._simulation, self._out[outages.DRAINED]
         lost = self._out[_IN_A_LOST_ZONE] + self._out[outages.LOST]
@@ -166,19 +175,27 @@ class Play:
             return outages.lose(lost, simulation, last) + outages.drain(drained, simulation, last)
 
         pending = [key for key in (*earlier, *fates) if not simulation.node_of(key)]
+        hit = dict.fromkeys(map(simulation.controllers.of, simulation.bound_to(lost + drained)))
+        rolling = {roller.workload for roller in rollers}
+        rollers = [*rollers, *under_way((w for w in hit if w and w not in rolling), simulation)]
         for state, nodes in self._out.items():
             outages.take_out(nodes, state, simulation)
         displaced, at_risk = Orders(simulation).play(play) if in_other_orders else (play(()), [])
         simulation.wake(pending)
         simulation.settle()
+        for roller in rollers:
+            roller.resume()
+        fates = fates | {k: fate for k, fate in self._successors(rollers).items() if k not in fates}
         fates = {key: fate for key, fate in fates.items() if self._is_wanted(key)}  # but daemons
         lost_names = {node.name for node in lost}
         for pod in displaced:
+            if pod.owner and not self._is_wanted(pod.key):  # its workload has given it up
+                continue
             fate = fates[pod.key] = Fate(pod.key, "displaced", pod.node_name)
             fate.awaits_node_removal = pod.node_name in lost_names and outages.awaits_node_removal(
                 pod
             )
-        for pod in at_risk:
+        for pod in (pod for pod in at_risk if pod.key in fates):
             fates[pod.key].at_risk = True
         return fates
 

@@ -123,7 +123,7 @@ class Controllers:
     def start(self, only_those_of_files: bool = False) -> None:
         """Has the workloads make the pods that they lack, and give up those that are too many."""
         inventory = self._inventory
-        names = {*inventory.origins, *(() if only_those_of_files else self._short_of_pods())}
+        names = {*inventory.origins, *(() if only_those_of_files else self._of_another_size())}
         order = {name: position for position, name in enumerate(inventory.origins)}
         for name in sorted(names, key=lambda n: (_IN_ORDER.get(n.kind, 0), order.get(n, -1), n)):
             workload = self.called(name)
@@ -194,12 +194,13 @@ class Controllers:
                 if not vacancy.old:
                     self._inventory.set_entry(self.wanted, key, None)
 
-    def _short_of_pods(self) -> Iterable[WorkloadName]:
+    def _of_another_size(self) -> Iterable[WorkloadName]:
         for kind in (workload.kind for workload in _BY_KIND.values() if workload.kind):
             for found in self._inventory.all(kind) if issubclass(kind, PodSet) else ():
                 name = WorkloadName(found.namespace, kind.kind, found.name)
-                is_short = len(found.ordinals or ()) > self._counts.get(name, 0)
-                if is_short and not found.terminating and self._inventory.runs_on_its_own(found):
+                lacking = len(found.ordinals or ()) - self._counts.get(name, 0)
+                is_off = lacking > 0 or (lacking and kind is StatefulPods.kind)
+                if is_off and not found.terminating and self._inventory.runs_on_its_own(found):
                     yield name
 
     def _name_of(self, pod: Pod) -> WorkloadName:

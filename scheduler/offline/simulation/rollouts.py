@@ -1,7 +1,7 @@
 """Replacing a workload's pods, as fast as its strategy allows. Disruption budgets have no say."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from rich.progress import Progress
@@ -61,18 +61,35 @@ def roll_out(simulation: Simulation, restarts: Sequence[str] = ()) -> list["Roll
                 inventory.note(
                     f"{name} is OnDelete, so its pods are taken to be deleted one by one"
                 )
-            kind = _SurgingDaemons if strategy.surge else Roller
-            kind = _Deployment if isinstance(workload, DeploymentPods) else kind
-            rollers.append(kind(workload, strategy, old, simulation))
+            rollers.append(_roller(workload, strategy, old, simulation))
             rollers[-1].run()
         elif name in restarted:
             inventory.note(f"{name} has no pod that a restart would replace")
     return rollers
 
 
+def under_way(workloads: Iterable[Workload], simulation: Simulation) -> Iterator["Roller"]:
+    """The rollouts that the cluster is in the middle of."""
+    for workload in workloads:
+        if old := workload.left_by_rollout():
+            strategy = workload.strategy(restarts=False)
+            if not strategy.held_by and strategy.name != "OnDelete":
+                yield _roller(workload, strategy, old, simulation)
+
+
+def _roller(
+    workload: Workload, strategy: Strategy, old: list[Pod], simulation: Simulation
+) -> "Roller":
+    kind = _SurgingDaemons if strategy.surge else Roller
+    kind = _Deployment if isinstance(workload, DeploymentPods) else kind
+    return kind(workload, strategy, old, simulation)
+
+
 def _outdated(workload: Workload, inventory: Inventory) -> list[Pod]:
     has_changed = workload.update and workload.update.has_changed
-    pods = [] if has_changed is False else workload.rolling_order()
+    if has_changed is False:
+        return workload.left_by_rollout()
+    pods = workload.rolling_order()
     old = [pod for pod in pods if not workload.is_up_to_date(pod, inventory.json(pod))]
     is_estimate = workload.update and workload.update.source
     if pods and not (old or is_estimate) and not {p.key for p in pods} <= set(inventory.new_pods):
@@ -110,6 +127,14 @@ class Roller:
                 self._simulation.settle()
                 has_settled = True
 
+    def resume(self) -> None:
+        """After an outage, which may have taken away what it waited for, and some old pods."""
+        if not isinstance(self.workload, DeploymentPods):  # whose old pods come back as they were
+            left = {pod.key for pod in self.workload.rolling_order()}
+            self._old = {key: None for key in self._old if key in left}
+            self._unpaired = deque(pair for pair in self._unpaired if pair[0].key in left)
+        self.run()
+
     def report(self) -> Rollout:
         name, down = str(self.workload.name), sorted(self.workload.down)
         why = f"it waits for {some(down)} to be ready" if self._old and down else None
@@ -122,7 +147,7 @@ class Roller:
             self._add(key, *self._unpaired.popleft())
 
     def _delete(self, key: str) -> None:
-        del self._old[key]
+        self._old.pop(key, None)
         self.workload.retire(key)
 
     def _add(self, key: str, old: Pod, json: Json) -> None:

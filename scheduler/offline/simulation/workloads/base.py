@@ -1,5 +1,6 @@
 """What all controllers have in common: they keep track of vacancies, and fill them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
@@ -24,6 +25,7 @@ from scheduler.offline.reading.templates import could_have_made, template_of, wh
 from scheduler.offline.simulation.pods import NotMade, OtherCause, is_alive
 from scheduler.offline.simulation.workloads.spec import spec_and_status
 
+REVISION = "controller-revision-hash"
 _CONTAINER_LISTS = ("containers", "initContainers")
 
 
@@ -52,6 +54,7 @@ class Workload:
     """
 
     kind: ClassVar[Kind | None] = None
+    revision_label: ClassVar[str] = ""  # of its pods, if it rolls them
 
     def __init__(
         self, name: WorkloadName, inventory: Inventory, kubelet: Callable[[Pod], None]
@@ -170,6 +173,22 @@ class Workload:
         """The pods that a rollout would replace, with the ill ones first."""
         old = (pod for pod in self.pods() if pod.key not in self._fresh)
         return sorted(old, key=lambda pod: pod.key not in self.unready)
+
+    def left_by_rollout(self) -> list[Pod]:
+        """The pods that a rollout which is under way in the cluster has yet to replace.
+
+        Its status only counts the others. They are the newest revision that has so many pods.
+        """
+        if self._status.updated >= self._status.pods or not self.revision_label:
+            return []
+        pods, label = self.rolling_order(), self.revision_label
+        sizes = Counter(pod.labels.get(label) for pod in pods)
+        latest = self._status.update_revision
+        for pod in sorted(pods, key=lambda pod: pod.created, reverse=True):
+            is_as_many = sizes[pod.labels.get(label)] == self._status.updated
+            if not latest and is_as_many and self.is_up_to_date(pod, self._inventory.json(pod)):
+                latest = pod.labels.get(label)
+        return [pod for pod in pods if pod.labels.get(label) != latest]
 
     def may_replace(self, keys: Iterable[str], strategy: Strategy) -> list[str]:
         """Those of its old pods, from the front, that a rollout without surge deletes now."""

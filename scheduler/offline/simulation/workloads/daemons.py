@@ -11,7 +11,7 @@ from scheduler.model.selectors import NODE_NAME
 from scheduler.offline.reading.kinds import DaemonSet
 from scheduler.offline.reading.pods import require_within_limit
 from scheduler.offline.simulation.pods import is_alive
-from scheduler.offline.simulation.workloads.base import Strategy, Vacancy, Workload
+from scheduler.offline.simulation.workloads.base import REVISION, Strategy, Vacancy, Workload
 from scheduler.offline.simulation.workloads.spec import share
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -34,6 +34,7 @@ def target_node(pod: Pod) -> str:
 
 class DaemonPods(Workload):
     kind = DaemonSet
+    revision_label = REVISION
 
     @property
     def replicas(self) -> int:
@@ -99,7 +100,7 @@ class DaemonPods(Workload):
 
     def _from_template(self, name: str, template: Manifest | None = None) -> Manifest:
         pod = super()._from_template(name, template)
-        pod["metadata"]["labels"]["controller-revision-hash"] = self._revision
+        pod["metadata"]["labels"][REVISION] = self._revision
         on_host = {"network-unavailable": "NoSchedule"} if pod["spec"].get("hostNetwork") else {}
         pod["spec"].setdefault("tolerations", []).extend(
             {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}

@@ -64,6 +64,7 @@ class ReplicationControllerPods(ReplicaSetPods):
 
 class DeploymentPods(ReplicaSetPods):
     kind = Deployment
+    revision_label = TEMPLATE_HASH
 
     def pods(self) -> list[Pod]:
         """Not those of a ReplicaSet that only happens to be named like one of its own."""

@@ -50,7 +50,21 @@ class Spec(Wire):
 
 
 class Status(Wire):
+    observed_generation: int | None = None
+    replicas: int | None = None
+    updated_replicas: int | None = None
+    current_number_scheduled: int | None = None
+    updated_number_scheduled: int | None = None
     update_revision: str | None = None
+
+    @property
+    def pods(self) -> int:
+        """As its controller has counted them; 0 if none has."""
+        return (self.observed_generation and (self.replicas or self.current_number_scheduled)) or 0
+
+    @property
+    def updated(self) -> int:
+        return self.updated_replicas or self.updated_number_scheduled or 0
 
 
 class _Workload(Wire):

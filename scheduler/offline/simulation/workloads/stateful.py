@@ -14,15 +14,15 @@ from scheduler.offline.reading.defaults import admit
 from scheduler.offline.reading.pods import MAX_NEW_PODS, from_template, require_within_limit
 from scheduler.offline.reading.templates import could_have_made, template_of
 from scheduler.offline.simulation.pods import NotMade, is_alive, is_ready
-from scheduler.offline.simulation.workloads.base import Strategy, Vacancy, Workload
+from scheduler.offline.simulation.workloads.base import REVISION, Strategy, Vacancy, Workload
 from scheduler.offline.simulation.workloads.spec import share, spec_and_status
 
-_REVISION = "controller-revision-hash"
 _ROLLING = "RollingUpdate"
 
 
 class StatefulPods(Workload):
     kind = StatefulSet
+    revision_label = REVISION
     _condemned: tuple[str, ...] = ()  # the keys of its surplus pods, from the top
     _in_line: list[str] | None = None  # its vacancies, from the top; None if there are new ones
 
@@ -44,11 +44,11 @@ class StatefulPods(Workload):
     def counts(self, pod: Pod) -> bool:
         """A pod has its name until it is gone."""
         if self.has_template:
-            return _ordinal(pod.key) in self._wanted or (is_alive(pod) and not self.update)
+            return _ordinal(pod.key) in self._wanted or (is_alive(pod) and not self._shrinks)
         return is_alive(pod)
 
     def scale(self) -> None:
-        if self.update:
+        if self._shrinks:
             surplus = (pod.key for pod in self.pods() if _ordinal(pod.key) not in self._wanted)
             self._condemned = tuple(sorted(surplus, key=_ordinal, reverse=True))
         super().scale()
@@ -112,9 +112,17 @@ class StatefulPods(Workload):
     def is_up_to_date(self, pod: Pod, json: Json) -> bool:
         """A pod below the partition is, as far as its controller is concerned."""
         revision = self._status.update_revision
-        if revision and not self.update and pod.labels.get(_REVISION) == revision:
+        is_current = revision and not (self.update and self.update.has_changed is not False)
+        if is_current and pod.labels.get(REVISION) == revision:
             return True
+        if is_current and self._status.pods and pod.key not in self._fresh:
+            return not self._is_rolled(pod.key)
         return not self._is_rolled(pod.key) or super().is_up_to_date(pod, json)
+
+    @property
+    def _shrinks(self) -> bool:
+        """Whether its pods may be too many: by the files, or since an ill one holds that up."""
+        return bool(self.update) or self._status.pods > self.replicas
 
     @cached_property
     def _wanted(self) -> range:
@@ -194,7 +202,7 @@ class StatefulPods(Workload):
         pod["metadata"]["labels"] |= {
             "statefulset.kubernetes.io/pod-name": name,
             "apps.kubernetes.io/pod-index": name.rpartition("-")[2],
-            _REVISION: f"{self.name.name}-{'current' if template else self._revision}",
+            REVISION: f"{self.name.name}-{'current' if template else self._revision}",
         }
         volumes = {volume.get("name"): volume for volume in pod["spec"].get("volumes") or ()}
         for claim in self.manifest["spec"].get("volumeClaimTemplates", ()):
