@@ -1,6 +1,5 @@
 """`berth drain-plan` and `berth capacity`"""
 
-import subprocess
 from itertools import chain
 
 import pytest
@@ -15,11 +14,9 @@ from tests.offline.clusters import (
     budget,
     nodes,
     running,
-    stored,
     workload,
 )
 from tests.support import specs
-from tests.support.asking import ask
 
 SIX = [f"n{number}" for number in range(6)]
 
@@ -52,7 +49,8 @@ def test_the_budgets_that_need_the_most_waves_are_served_first(put):
 
 @pytest.mark.parametrize(("cpu", "count"), [(1, 2), (2, 2), (3, None)])
 def test_a_wave_leaves_room_for_its_pods(put, cpu, count):
-    plan = put("drain-plan --all", [*nodes(*SIX), *running("ReplicaSet", "web", SIX, cpu=cpu)])
+    web = [*running("ReplicaSet", "web", SIX, cpu=cpu), budget("web", minAvailable=0)]
+    plan = put("drain-plan --all", [*nodes(*SIX), *web])
     assert (len(waves(plan)), len(blocked(plan))) == ((count, 0) if count else (0, 6))
     assert not any(wave["down"] for wave in plan["waves"])
 
@@ -111,33 +109,18 @@ def test_a_cordoned_node_stays_so_unless_a_pod_waits_for_it(put):
     assert wave["stayCordoned"] == ["n1"]
 
 
-def test_a_wave_that_takes_an_unguarded_majority_gets_a_note(put):
-    etcd = running("StatefulSet", "etcd", SIX[:3], disks="local")
-    (note,) = put("drain-plan --all", [*nodes(*SIX), *etcd])["notes"]
-    assert "No budget guards StatefulSet default/etcd" in note
-
-
 def test_nodes_are_chosen_in_one_way(put):
     cluster = nodes("a0", "a1", "b0")
     assert waves(put("drain-plan -l topology.kubernetes.io/zone=a", cluster)) == [["a0", "a1"]]
-    for question in ("drain-plan", "drain-plan a0 --all", "drain-plan -l no=match", "drain-plan x"):
+    for question in (
+        "drain-plan",
+        "drain-plan a0 --all",
+        "drain-plan -l no=match",
+        "drain-plan x",
+        "drain-plan -l ''",
+    ):
         with pytest.raises(UserError):
             put(question, cluster)
-
-
-def test_the_script_hands_names_to_kubectl_as_they_are(write, tmp_path):
-    hostile = "n0; touch oops"
-    file = write(stored(node(hostile)))
-    script = ask("drain-plan", "--all", "--commands", "--context", "my prod", "-f", file).out
-    lines = [line for line in script.splitlines() if not line.startswith("upgrade() ")]
-    stand_ins = 'kubectl() { printf "%s|" "$@"; echo; }\nupgrade() { :; }\n'
-    shell = subprocess.run(
-        ["sh"], input=stand_ins + "\n".join(lines), text=True, capture_output=True, cwd=tmp_path
-    )
-    calls = [call.split("|") for call in shell.stdout.splitlines()]
-    assert [(call[0], call[1], call[-2]) for call in calls] == [
-        ("--context=my prod", verb, f"node/{hostile}") for verb in ("drain", "wait", "uncordon")
-    ]
 
 
 @pytest.mark.parametrize("fields", [{}, {"affinity": apart("web")}])

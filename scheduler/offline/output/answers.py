@@ -10,7 +10,7 @@ from scheduler.offline.output.forecast import CAUSES
 from scheduler.offline.output.terminal import heading, styled, table, verdict
 from scheduler.offline.questions.audit import Audit
 from scheduler.offline.questions.capacity import Capacity
-from scheduler.offline.questions.drain_plan import DrainPlan
+from scheduler.offline.questions.drain_plan import DrainPlan, Wave
 from scheduler.offline.records import some
 
 _MOST_OF_A_CHECK = 20
@@ -50,10 +50,10 @@ def print_plan(plan: DrainPlan, console: Console) -> None:
     if plan.waves:
         console.print()
         rows = [
-            (number, some(w.nodes, 8), w.moved, some(w.down), some(w.paced_by))
+            (number, some(w.nodes, 8), w.moved, _down(w), some(w.paced_by))
             for number, w in enumerate(plan.waves, 1)
         ]
-        table(("WAVE", "NODES", "PODS MOVED", "DOWN UNTIL IT IS BACK", "PACED BY"), rows, console)
+        table(("WAVE", "NODES", "PODS MOVED", "DOWN", "PACED BY"), rows, console)
     if plan.blocked:
         heading("Cannot be drained", console)
         table(
@@ -61,6 +61,11 @@ def print_plan(plan: DrainPlan, console: Console) -> None:
             [(b.node, some(b.pods), b.message) for b in plan.blocked],
             console,
         )
+
+
+def _down(wave: Wave) -> list[str]:
+    moving = [f"while it moves: {some(wave.interrupted)}"] if wave.interrupted else []
+    return [some(wave.down)] * bool(wave.down) + moving
 
 
 def print_capacity(answer: Capacity, console: Console) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -14,8 +13,8 @@ from scheduler.model import Budget, Pod
 from scheduler.model.disruptions import eviction_refusal
 from scheduler.model.selectors import WireSelector, label_selector
 from scheduler.offline.reading.inventory import Inventory
-from scheduler.offline.reading.operators.cloudnative_pg import as_a_drain_meets_it
 from scheduler.offline.simulation.controllers import Controllers
+from scheduler.offline.simulation.lifted_budgets import Lifted, LiftedBudgets
 from scheduler.offline.simulation.pods import is_alive, is_ready
 from scheduler.offline.simulation.workloads.spec import share
 
@@ -25,8 +24,8 @@ _WITHOUT_SCALE = ("DaemonSet", "Job", "Node")
 class Account:
     """One budget, and its pods."""
 
-    def __init__(self, budget: Budget, spec: Manifest) -> None:
-        self.key, self.spec, self._budget = budget.key, spec, budget
+    def __init__(self, budget: Budget, spec: Manifest, lifted: Lifted) -> None:
+        self.key, self.spec, self._budget, self.lifted = budget.key, spec, budget, lifted
         self.selector = label_selector(msgspec.convert(spec.get("selector"), WireSelector | None))
         self.pods: dict[str, Pod] = {}
         self.healthy = 0
@@ -71,6 +70,8 @@ class Account:
                 flaw = f"{needs}, and its pods have no controller"
         elif least is None:
             flaw = "it has neither minAvailable nor maxUnavailable"
+        if self.lifted.until:
+            flaw = f"its operator keeps it until {self.lifted.until}"
         self.flaw = None if self.correction else flaw
         try:
             self.desired = share(least, self.expected, "spec.minAvailable")
@@ -95,7 +96,8 @@ class Budgets:
         self._found: dict[tuple[str, bytes], tuple[Account, ...]] = {}
         self._unwritten: dict[Account, None] = {}
         self._resized: dict[Account, None] = {}  # they have gained or lost pods
-        statuses = {budget.key: self._open(budget) for budget in inventory.all(Budget)}
+        lifted = LiftedBudgets(inventory)
+        statuses = {budget.key: self._open(budget, lifted) for budget in inventory.all(Budget)}
         for pod in inventory.objects(Pod).values() if self.accounts else ():
             self._count(None, pod)
         self.recount()
@@ -148,15 +150,15 @@ class Budgets:
                 status["desiredHealthy"] = account.desired
                 self._inventory.patch(Budget, account.key, {"status": status})
 
-    def _open(self, budget: Budget) -> Manifest:
+    def _open(self, budget: Budget, operators: LiftedBudgets) -> Manifest:
         """Returns its status, if that counts."""
         manifest = self._inventory.manifest(budget)
-        if (
-            spec := as_a_drain_meets_it(manifest, partial(self._inventory.find, Budget))
-        ) is not None:
-            account = self.accounts[budget.key] = Account(budget, spec)
+        written = manifest.get("spec") or {}
+        lifted = operators.of(manifest) or Lifted(written)
+        if lifted.spec is not None:
+            account = self.accounts[budget.key] = Account(budget, lifted.spec, lifted)
             self._by_namespace[budget.namespace].add(account, account.selector)
-        return (manifest.get("status") or {}) if spec is manifest.get("spec") else {}
+        return (manifest.get("status") or {}) if lifted.spec == written and not lifted.until else {}
 
     def _count(self, old: Pod | None, new: Pod | None) -> None:
         for account in self.of(old) if old else ():

@@ -11,6 +11,10 @@ from scheduler.offline.reading.kinds import DaemonSet, Deployment
 from scheduler.offline.simulation.pods import NotMade, OtherCause, is_alive, is_ready
 from scheduler.offline.simulation.workloads.base import Vacancy, Workload
 from scheduler.offline.simulation.workloads.daemons import DaemonPods
+from scheduler.offline.simulation.workloads.instance_manager import (
+    INSTANCE_MANAGER,
+    InstanceManagerPod,
+)
 from scheduler.offline.simulation.workloads.interchangeable import (
     TEMPLATE_HASH,
     DeploymentPods,
@@ -73,6 +77,7 @@ class Controllers:
         if (workload := self._workloads.get(name)) is None:
             update = self._inventory.updates.get(name)
             kind = ListedPods if update and update.pods is not None else _BY_KIND.get(name.kind)
+            kind = InstanceManagerPod if name.kind == INSTANCE_MANAGER else kind
             try:
                 workload = (kind or Workload)(name, self._inventory, self._kubelet)
             except ValueError as error:

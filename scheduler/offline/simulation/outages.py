@@ -9,6 +9,7 @@ from scheduler.model import Node, Pod, Taint
 from scheduler.model.node import CORDON, UNREACHABLE
 from scheduler.offline.reading import Inventory
 from scheduler.offline.records import Record
+from scheduler.offline.simulation.budgets import Account
 from scheduler.offline.simulation.pods import is_alive, is_node_bound
 from scheduler.offline.simulation.profiles import DRAINED as DRAINED, OutOfService
 from scheduler.offline.simulation.simulator import Simulation
@@ -27,6 +28,7 @@ class Blocked(Record):
     budget: str | None
     pods: list[str]
     message: str
+    may_pass: bool = False  # by itself, once pods are ready
 
 
 def nodes_called(names: Iterable[str], inventory: Inventory) -> list[Node]:
@@ -98,20 +100,34 @@ def to_evict(node: Node, simulation: Simulation) -> list[Pod]:
 
 
 def drain(nodes: Sequence[Node], simulation: Simulation, last: Collection[str] = ()) -> list[Pod]:
-    """Returns the pods that were evicted from these nodes, which are taken out, in their order.
+    """Evicts the pods of these nodes, which are taken out, node by node."""
+    turn = turn_among(nodes, simulation)
+    pods = [pod for node in nodes for pod in sorted(to_evict(node, simulation), key=turn)]
+    return evict_in_turn(pods, simulation, last)
 
-    It goes node by node and pod by pod. What a budget refuses is tried again once the others run,
-    and what it refuses for good stays on its node.
+
+def evict_in_turn(
+    pods: Sequence[Pod],
+    simulation: Simulation,
+    last: Collection[str] = (),
+    must_stay: Callable[[Pod], object] = lambda _: False,
+) -> list[Pod]:
+    """Returns those that were evicted, in their order.
+
+    What is refused is tried again once the others run, and what is refused for good stays.
     """
-    turn, evicted = _turn_among(nodes, simulation), []
-    staying = [pod for node in nodes for pod in sorted(to_evict(node, simulation), key=turn)]
-    staying.sort(key=lambda pod: pod.key in last)
+    budgets, evicted = simulation.budgets, []
+    opened: set[tuple[Account, str]] = set()  # budgets that are lifted for a node
+    staying = sorted(pods, key=lambda pod: pod.key in last)
     while True:
         refused = []
         for pod in filter(simulation.inventory.current, staying):
-            if simulation.budgets.refusal(pod):
+            refusal = budgets.refusal(pod)
+            if (refusal and (refusal[0], pod.node_name) not in opened) or must_stay(pod):
                 refused.append(pod)
                 continue
+            if len(accounts := budgets.of(pod)) == 1 and accounts[0].lifted.by_node:
+                opened.add((accounts[0], pod.node_name))
             simulation.inventory.delete(Pod, pod.key)
             simulation.run()
             evicted.append(pod)
@@ -127,12 +143,14 @@ def blocked_by_budgets(node: Node, simulation: Simulation) -> list[Blocked]:
     for pod in to_evict(node, simulation):
         if refusal := simulation.budgets.refusal(pod):
             account, message = refusal
-            entry = Blocked(node.name, account.key, [], message)
+            may_pass = bool(account.lifted.until) or not account.never_allows
+            may_pass &= len(simulation.budgets.of(pod)) == 1
+            entry = Blocked(node.name, account.key, [], message, may_pass)
             found.setdefault(account.key, entry).pods.append(pod.key)
     return list(found.values())
 
 
-def _turn_among(
+def turn_among(
     nodes: Sequence[Node], simulation: Simulation
 ) -> Callable[[Pod], tuple[object, ...]]:
     """A pod that waits for its disk keeps its budget spent, so it goes after those that come back.

@@ -55,7 +55,8 @@ def _quorums(subject: Subject) -> Iterator[_Quorum]:
     for name, pods, count in voters(subject.simulation):
         yield _Quorum(name, pods, count // 2 + 1, f"a majority of {count} is")
     for account in subject.simulation.budgets.accounts.values():
-        if account.desired and not account.never_allows:  # which is a finding of its own
+        # One that never allows an eviction is a finding of its own.
+        if account.desired and not (account.never_allows or account.lifted.by_node):
             name, budget = f"PodDisruptionBudget {account.key}", _budget_of(account, subject)
             yield _Quorum(name, [*account.pods.values()], account.desired, "it asks for", budget)
 
@@ -111,6 +112,9 @@ def budgets(subject: Subject) -> Iterator[Finding]:
                 f"several budgets select: {' and '.join(keys)}."
             )
             remedies = ["narrow the selectors so that each pod has one budget"]
+        elif until := first.lifted.until:
+            message = f"PodDisruptionBudget {first.key} allows no eviction until {until}."
+            remedies = ["if that does not come by itself, see to it before the next drain"]
         elif first.never_allows:
             why = first.flaw or f"it needs {first.desired} healthy pod(s) of {first.expected}"
             message = f"PodDisruptionBudget {first.key} can never allow an eviction: {why}."

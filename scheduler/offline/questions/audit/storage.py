@@ -108,7 +108,7 @@ def unclaimed_data(subject: Subject) -> Iterator[Finding]:
                 sets[workload].append(pod)
     for workload, pods in sets.items():
         volumes = subject.inventory.manifest(pods[0])["spec"].get("volumes") or ()
-        places = list(filter(None, map(_place_of_data, volumes)))
+        places = list(filter(None, map(place_of_data, volumes)))
         if places and (pods := [pod for pod in pods if subject.reports("unclaimed-data", pod)]):
             yield finding(
                 "unclaimed-data",
@@ -119,7 +119,7 @@ def unclaimed_data(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _place_of_data(volume: Manifest) -> str | None:
+def place_of_data(volume: Manifest) -> str | None:
     name, on_host, empty = volume.get("name", ""), volume.get("hostPath"), volume.get("emptyDir")
     if _PASSING.search(name) and "data" not in name.split("-"):
         return None

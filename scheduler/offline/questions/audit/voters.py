@@ -12,6 +12,7 @@ from scheduler.offline.simulation.simulator import Simulation
 from scheduler.offline.simulation.workloads.base import Workload
 
 _ROLE_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/component")
+_OF_ONE_REPLICA = ("StatefulSet", "Deployment", "ReplicaSet")
 
 
 class Voters(NamedTuple):
@@ -20,8 +21,8 @@ class Voters(NamedTuple):
     size: int
 
 
-def voters(simulation: Simulation) -> Iterator[Voters]:
-    """Those whose labels say so; failing that, any three or more replicas with an identity."""
+def voters(simulation: Simulation, fewest: int = 3) -> Iterator[Voters]:
+    """Those whose labels say so; failing that, replicas with an identity, if there are so many."""
     inventory, by_role = simulation.inventory, defaultdict(list)
     members: dict[Workload, list[Pod]] = defaultdict(list)
     for pod in inventory.objects(Pod).values():
@@ -38,14 +39,16 @@ def voters(simulation: Simulation) -> Iterator[Voters]:
             yield Voters(name, pods, count)
     lone: dict[Workload, list[Pod]] = {}
     for workload, pods in members.items():
-        if workload.name.kind == "StatefulSet" and workload.replicas >= 3:
+        if workload.name.kind == "StatefulSet" and workload.replicas >= fewest:
             yield Voters(str(workload.name), pods, workload.replicas)
-        elif workload.name.kind in ("StatefulSet", "Deployment") and workload.replicas == 1:
+        elif workload.name.kind in _OF_ONE_REPLICA and workload.replicas == 1:
             lone[workload] = pods
-    yield from _under_their_owners(lone, inventory)
+    yield from _under_their_owners(lone, fewest, inventory)
 
 
-def _under_their_owners(lone: dict[Workload, list[Pod]], inventory: Inventory) -> Iterator[Voters]:
+def _under_their_owners(
+    lone: dict[Workload, list[Pod]], fewest: int, inventory: Inventory
+) -> Iterator[Voters]:
     """An owner may also have workloads that do different things, and those stay apart."""
     apps = Counter((pods[0].namespace, pods[0].labels.get("app")) for pods in lone.values())
     groups: dict[tuple[WorkloadName, Hashable], list[list[Pod]]] = defaultdict(list)
@@ -53,11 +56,11 @@ def _under_their_owners(lone: dict[Workload, list[Pod]], inventory: Inventory) -
         pod, owner = pods[0], _topmost_owner(workload.name, inventory)
         role: list[object] = [*map(pod.labels.get, _ROLE_LABELS)]
         role.append(app if apps[pod.namespace, app := pod.labels.get("app")] > 1 else None)
-        if workload.name.kind == "Deployment":
+        if workload.name.kind != "StatefulSet":
             role += [image.rpartition(":")[0] for image in pod.shape.images]
         groups[owner, tuple(role)].append(pods)
     for (owner, _), group in groups.items():
-        if len(group) >= 3:
+        if len(group) >= fewest:
             yield Voters(str(owner), [pod for pods in group for pod in pods], len(group))
 
 

@@ -1,26 +1,32 @@
 """Orders the draining of many nodes into few waves."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from rich.progress import Progress
 
-from scheduler import Cause, Node
+from scheduler import Cause, Node, Pod
 from scheduler.core.settings import Settings
-from scheduler.offline.questions.drain_plan.emptying import Emptied
+from scheduler.offline.questions.drain_plan.emptying import Drainer, Emptied
+from scheduler.offline.questions.drain_plan.options import Options
 from scheduler.offline.questions.drain_plan.waves import Planner
 from scheduler.offline.reading import Inventory
 from scheduler.offline.reading.inventory import Unjudged
 from scheduler.offline.records import Record, some
 from scheduler.offline.simulation.outages import Blocked
 from scheduler.offline.simulation.rollouts import settled
-from scheduler.offline.simulation.simulator import Simulation
+
+MOST_PODS_TO_PLAN_AGAIN = 20_000  # since going back keeps every move in memory
+MOST_PLANS = 6
 
 
 class Wave(Record):
     nodes: list[str]
+    evictions: list[str]  # in their order
+    one_by_one: int  # so many of them, from the front, each need a node before the next goes
     moved: int  # pods that go to other nodes
     down: list[str]  # pods that wait for their node to come back
+    interrupted: list[str]  # lone replicas that move, and are down until they have started
     paced_by: list[str]  # budgets that let a node's pods go only a few at a time
     stay_cordoned: list[str]  # nodes that were cordoned before, and that no pod waits for
 
@@ -32,70 +38,108 @@ class DrainPlan(Record):
     notes: list[str]
 
 
-def drain_plan(
-    nodes: Sequence[Node],
-    max_parallel: int | None,
-    force: bool,
-    inventory: Inventory,
-    settings: Settings,
-    progress: Progress,
-) -> DrainPlan:
-    """A wave is drained and comes back before the next."""
-    simulation = settled(inventory, settings, progress)
-    simulation.skip_scores_in_trials()
-    planner = Planner(simulation, nodes, max_parallel or len(nodes), force)
-    task, waves = progress.add_task("Planning waves", total=len(nodes)), []
-    warnings = _Warnings(simulation)
-    for emptied in planner.waves():
-        waves.append(_describe(emptied))
-        warnings.look_at(emptied)
-        progress.advance(task, len(emptied))
-    warnings.give()
-    blocked = [entry for name in sorted(planner.blocked) for entry in planner.blocked[name]]
-    return DrainPlan(waves, blocked, inventory.unjudged, inventory.notes)
+class _Attempt(NamedTuple):
+    waves: list[Wave]
+    blocked: dict[str, list[Blocked]]
+    notes: dict[str, dict[str, None]]  # the names for each text
 
 
-def _describe(wave: list[Emptied]) -> Wave:
-    down = sorted(key for each in wave for key in each.down)
-    return Wave(
-        nodes=sorted(each.node.name for each in wave),
-        moved=sum(bool(pod.owner) for each in wave for pod in each.evicted) - len(down),
-        down=down,
-        paced_by=sorted({account.key for each in wave for account in each.paced_by}),
-        stay_cordoned=sorted(each.node.name for each in wave if each.stays_cordoned),
-    )
+class Planning:
+    """A wave is drained and comes back before the next. Ask it once: a plan changes the cluster."""
+
+    def __init__(
+        self, options: Options, inventory: Inventory, settings: Settings, progress: Progress
+    ) -> None:
+        self._options, self._inventory, self._progress = options, inventory, progress
+        self._simulation = simulation = settled(inventory, settings, progress)
+        simulation.skip_scores_in_trials()
+        drainer = Drainer(simulation, options)
+        self.default_budget_of, self.workload_of = drainer.defaults.of, simulation.controllers.of
+        self._planner = Planner(simulation, drainer, options)
+
+    def next_wave(self, nodes: Sequence[Node]) -> tuple[Wave | None, list[Blocked]]:
+        """With what is known by then to hold other nodes back, which is all if there is no wave."""
+        planned = self._options.planned
+        waves = self._planner.waves(nodes, planned, {name for wave in planned for name in wave})
+        return next(map(self._describe, waves), None), _listed(self._planner.blocked)
+
+    def whole_plan(self, nodes: Sequence[Node]) -> DrainPlan:
+        inventory = self._inventory
+        if len(inventory.objects(Pod)) > MOST_PODS_TO_PLAN_AGAIN:
+            waves, blocked, notes = self._attempt(nodes, (), ())
+        else:
+            waves, blocked, notes = self._blocking_no_node_itself(nodes)
+        for text, names in notes.items():
+            inventory.note(text.format(some(list(names))))
+        return DrainPlan(waves, _listed(blocked), inventory.unjudged, inventory.notes)
+
+    def _blocking_no_node_itself(self, nodes: Sequence[Node]) -> _Attempt:
+        """Moved pods may take the room that a later node needs. Such a node then goes first."""
+        can_go_alone: dict[str, bool] = {}
+        ahead: list[str] = []
+        tried: list[tuple[list[str], list[str]]] = []
+        while len(tried) < MOST_PLANS and all(ahead != earlier for _, earlier in tried):
+            with self._simulation.trial():
+                attempt = self._attempt(nodes, ahead, ())
+            for name in sorted(attempt.blocked.keys() - can_go_alone.keys()):
+                can_go_alone[name] = bool(attempt.waves) and self._planner.can_go_alone(name)
+            if not (victims := [name for name in attempt.blocked if can_go_alone[name]]):
+                return attempt
+            tried.append((victims, ahead))
+            ahead = list(dict.fromkeys(victims + ahead))
+        victims, ahead = min(tried, key=lambda each: len(each[0]))
+        return self._attempt(nodes, ahead, victims)
+
+    def _attempt(
+        self, nodes: Sequence[Node], ahead: Sequence[str], owed: Sequence[str]
+    ) -> _Attempt:
+        task = self._progress.add_task("Planning waves", total=len(nodes))
+        waves: list[Wave] = []
+        notes: dict[str, dict[str, None]] = {}
+        for emptied in self._planner.waves(nodes, [[name] for name in ahead], owed):
+            waves.append(self._describe(emptied))
+            for text, name in _surprises(emptied, self._options):
+                notes.setdefault(text, {})[name] = None
+            self._progress.advance(task, len(emptied.nodes))
+        self._progress.remove_task(task)
+        return _Attempt(waves, self._planner.blocked, notes)
+
+    def _describe(self, wave: Emptied) -> Wave:
+        evicted = wave.evicted
+        moved = [pod for pod in evicted.pods if pod.owner and pod.key not in evicted.down]
+        return Wave(
+            nodes=[node.name for node in wave.nodes],
+            evictions=[pod.key for pod in evicted.pods],
+            one_by_one=evicted.one_by_one,
+            moved=len(moved),
+            down=sorted(evicted.down),
+            interrupted=sorted(pod.key for pod in moved if self._is_alone(pod)),
+            paced_by=sorted(wave.paced_by),
+            stay_cordoned=sorted(wave.stay_cordoned),
+        )
+
+    def _is_alone(self, pod: Pod) -> bool:
+        if self.default_budget_of(pod) or not pod.shape.always_restarts:
+            return False
+        workload = self.workload_of(pod)
+        return workload is not None and workload.replicas == 1
 
 
-class _Warnings:
-    """About what a plan does within the budgets, and yet may surprise."""
+def _listed(blocked: dict[str, list[Blocked]]) -> list[Blocked]:
+    return [entry for name in sorted(blocked) for entry in blocked[name]]
 
-    def __init__(self, simulation: Simulation) -> None:
-        self._simulation = simulation
-        self._found: dict[str, dict[str, None]] = {}
 
-    def look_at(self, wave: list[Emptied]) -> None:
-        evicted = (pod for each in wave for pod in each.evicted)
-        unguarded = (pod for pod in evicted if not self._simulation.budgets.of(pod))
-        for workload, taken in Counter(map(self._simulation.controllers.of, unguarded)).items():
-            if workload is None or taken < 2 or workload.name.kind == "Job":
-                continue
-            replicas, name = workload.replicas, workload.name
-            if taken >= (replicas - replicas // 2 if name.kind == "StatefulSet" else replicas):
-                text = "No budget guards {}, so one wave evicts most or all of the pods at once"
-                self._add(text, str(name))
-        for each in wave:
-            for key in (key for key, cause in each.down.items() if cause is not Cause.VOLUME):
-                self._add("It is not a volume, but constraints or devices, that keep {} down", key)
-            for key in each.at_risk:
-                self._add("There is no room for {} if other pods are evicted first", key)
-            for key in (pod.key for pod in each.evicted if not pod.owner):
-                self._add("Nothing would make {} again", key)
-            if each.node.cordoned and not each.stays_cordoned:
-                self._add("The plan uncordons {}, for pods that can run only there", each.node.name)
-
-    def give(self) -> None:
-        for text, names in self._found.items():
-            self._simulation.inventory.note(text.format(some(list(names))))
-
-    def _add(self, text: str, name: str) -> None:
-        self._found.setdefault(text, {})[name] = None
+def _surprises(wave: Emptied, options: Options) -> Iterator[tuple[str, str]]:
+    """What a plan does within the budgets, and yet may surprise."""
+    for key, cause in wave.evicted.down.items():
+        if cause is Cause.ROOM:
+            yield "Earlier waves take the room for {}, which stays down meanwhile", key
+        elif cause is not Cause.VOLUME:
+            yield "It is not a volume, but constraints or devices, that keep {} down", key
+    for pod in wave.evicted.pods:
+        if not pod.owner:
+            yield "Nothing would make {} again", pod.key
+    for node in () if options.replace else wave.nodes:
+        if node.cordoned and node.name not in wave.stay_cordoned:
+            why = "for pods that can run only there. `berth drain` leaves that to you"
+            yield f"The plan uncordons {{}}, {why}", node.name

@@ -1,7 +1,7 @@
 """CloudNativePG's Cluster: pods numbered from 1, each with its claims, and two budgets."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
@@ -141,32 +141,6 @@ class Cluster(Known):
 def is_the_operators(budget: Manifest) -> bool:
     owners = budget.get("metadata", {}).get("ownerReferences") or ()
     return any(str(owner.get("apiVersion")).startswith("postgresql.cnpg.io/") for owner in owners)
-
-
-def as_a_drain_meets_it(
-    budget: Manifest, find: Callable[[str], Manifest | None]
-) -> Manifest | None:
-    """A budget's spec, or None if another speaks for it. `find` takes a budget's key.
-
-    The primary's budget allows no eviction, but when its node is cordoned the operator makes a
-    replica the primary. So the two budgets let one instance go at a time, unless it is alone.
-    """
-    spec: Manifest = budget.get("spec") or {}
-    labels: Mapping[str, str] = (spec.get("selector") or {}).get("matchLabels") or {}
-    role = labels.get(_ROLE) or labels.get("role")
-    if _CLUSTER not in labels or role not in ("primary", "replica") or not is_the_operators(budget):
-        return spec
-    key = f"{budget['metadata'].get('namespace')}/{labels[_CLUSTER]}"
-    if role == "replica":
-        return None if is_the_operators(find(f"{key}-primary") or {}) else spec
-    of_instances = {"key": _ROLE if _ROLE in labels else "role", "operator": "Exists"}
-    selector = {"matchLabels": {_CLUSTER: labels[_CLUSTER]}, "matchExpressions": [of_instances]}
-    guards_replicas = is_the_operators(find(key) or {})
-    return {
-        "selector": selector,
-        "minAvailable": 1,
-        "maxUnavailable": 1 if guards_replicas else None,
-    }
 
 
 def _budget(name: str, cluster: str, role: str, least: int) -> Manifest:
