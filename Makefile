@@ -34,6 +34,7 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.large_group
 	$(BIN)/python -m benchmarks.waiting_for_devices
 	$(BIN)/python -m benchmarks.rolling_update
+	$(BIN)/python -m benchmarks.takeover
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.federation
 

@@ -23,6 +23,7 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
+METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 USER_AGENT = "berth"
 CONNECT_SECONDS = 5.0
 SHORTEST_TOKEN = 8
@@ -140,9 +141,9 @@ class Client:
         credentials = self._credentials
         self._session = self._session or self._open_session()
         headers = self._headers.get(content_type) or self._build_headers(content_type)
-        if content_type == PROTOBUF and method == "GET":
+        if content_type != JSON and method == "GET":
             headers = headers.copy()
-            headers["Accept"] = PROTOBUF
+            headers["Accept"] = content_type
         response = await self._session.request(
             method,
             URL(connection.server + path, encoded=True),

@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.errors import UserError
 from scheduler.kube.advice import advise, resource_of
-from scheduler.kube.client import Client, Refused, Reply, Unreachable
+from scheduler.kube.client import JSON, Client, Refused, Reply, Unreachable
 from scheduler.kube.nesting import decode_at_any_depth
 from scheduler.kube.retry import retrying
 
@@ -61,11 +61,12 @@ def with_query(path: str, **parameters: str | int) -> str:
     return f"{path}{'&' if '?' in path else '?'}{query}" if query else path
 
 
-async def read_page(client: Client, path: str, token: str, limit: int) -> Page:
+async def read_page(client: Client, path: str, token: str, limit: int, form: str = JSON) -> Page:
     """One page, or everything if `limit` is 0. Raises Refused or Unreachable."""
     url = with_query(path, limit=limit, **{"continue": token})
     reply = await retrying(
-        lambda: client.request("GET", url, timeout=PAGE_SECONDS), attempts=PAGE_ATTEMPTS
+        lambda: client.request("GET", url, content_type=form, timeout=PAGE_SECONDS),
+        attempts=PAGE_ATTEMPTS,
     )
     if not reply.ok:
         raise Refused(reply)

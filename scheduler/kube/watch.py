@@ -5,13 +5,14 @@ import contextlib
 import logging
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Protocol
 
 import msgspec
 
 from scheduler.kube.advice import PATIENCE_SECONDS, Patience, resource_of
 from scheduler.kube.client import Client, Refused, Reply, Unreachable
+from scheduler.kube.freshness import is_current
 from scheduler.kube.listing import MISSING_BY_STATUS, PAGE_SIZE, Missing, is_served, read_page
 from scheduler.kube.retry import Backoff, Outcome, cause_of, keep_trying, message_of, pause_after
 from scheduler.kube.watch_stream import Event, open_watch
@@ -102,8 +103,19 @@ class Watcher:
             async with self._until_catch_up():
                 await asyncio.sleep(MISSING_PAUSE(self._polls))
 
-    async def catch_up(self) -> None:
-        """Return once the sink has seen all that the server holds now. `run` must be running."""
+    async def catch_up(
+        self, cached_versions: Callable[[], Mapping[str, str]] | None = None
+    ) -> None:
+        """Return once the sink has seen all that the server holds now. `run` must be running.
+
+        It lists everything again, unless the sink's versions, by UID, show that to be needless.
+        """
+        if cached_versions and self._version:
+            with contextlib.suppress(Refused, Unreachable, msgspec.DecodeError):
+                if await is_current(
+                    self._client, self._path, lambda: self._version, cached_versions
+                ):
+                    return
         listed = asyncio.Event()
         self._catching_up.append(listed)
         if self._interruption and not self._interruption.expired():

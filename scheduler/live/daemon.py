@@ -74,6 +74,7 @@ class Daemon:
             **informers,
             Node: self._extenders.watching_nodes(informers[Node]),
         }
+        self._informers = list(informers.values())
         self._watchers = [
             Watcher(
                 reader,
@@ -141,7 +142,9 @@ class Daemon:
 
     async def _lead(self) -> None:
         if self._lease:
-            await asyncio.gather(*(source.catch_up() for source in self._sources))
+            watched = zip(self._watchers, self._informers, strict=True)
+            others = (watcher.catch_up(informer.versions) for watcher, informer in watched)
+            await asyncio.gather(self._groups.catch_up(), *others)
         engine = self._loop.engine()
         self._placeholders.start()
         engine.start()

@@ -36,8 +36,12 @@ class Informer:
         gone = identify(raw)
         self._loop.engine().delete(self._kind, gone.key, gone.uid)
 
+    def versions(self) -> dict[str, str]:
+        """By UID."""
+        return {item.uid: item.version for item in self._store.all_watched(self._kind)}
+
     def list_started(self) -> None:
-        self._unlisted = self._store.watched_keys(self._kind)
+        self._unlisted = {item.key for item in self._store.all_watched(self._kind)}
 
     def list_finished(self) -> None:
         while self._unlisted:

@@ -36,9 +36,9 @@ class Store:
             return assumption.watched
         return self.objects[kind].get(key)
 
-    def watched_keys(self, kind: Kind) -> set[str]:
-        hidden: Iterable[str] = (key for other, key in self._assumed if other is kind)
-        return {key for key in (*self.objects[kind], *hidden) if self.watched(kind, key)}
+    def all_watched(self, kind: Kind) -> Iterable[Object]:
+        hidden = {key: each.watched for (of, key), each in self._assumed.items() if of is kind}
+        return filter(None, (self.objects[kind] | hidden).values())
 
     def is_assumed(self, item: Object) -> bool:
         return (type(item), item.key) in self._assumed

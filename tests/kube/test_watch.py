@@ -6,11 +6,12 @@ import time
 import pytest
 
 from scheduler.errors import UserError
-from scheduler.kube import heartbeat, watch, watch_stream
+from scheduler.kube import freshness, heartbeat, watch, watch_stream
 from scheduler.kube.listing import Missing
 from scheduler.kube.retry import Backoff
 from scheduler.kube.watch import Watcher
 from scheduler.sandbox import free_port
+from scheduler.testing import node
 from tests.kube.support import MAPS, UNKNOWN, config_map, powerless_kubeconfig, until
 
 
@@ -185,6 +186,48 @@ async def test_catching_up_does_not_wait_for_a_stalled_watch(api, proxy, follow)
     api.create(config_map("a"))
     await asyncio.wait_for(asyncio.gather(sink.watcher.catch_up(), sink.watcher.catch_up()), 3)
     assert "a" in sink.data
+
+
+def versions(api):
+    return {
+        m["metadata"]["uid"]: m["metadata"]["resourceVersion"]
+        for m in api.items("ConfigMap", "default")
+    }
+
+
+async def test_a_quiet_cache_that_is_current_is_not_listed_again(api, follow, monkeypatch):
+    monkeypatch.setattr(freshness, "FIRST_PAGE", 1)
+    api.create(config_map("a"), config_map("b"))
+    sink = await follow()
+    api.create(node("elsewhere"))  # the server's version moves on, and the watch's does not
+    await sink.watcher.catch_up(lambda: versions(api))
+    assert sink.lists == 1
+
+
+async def test_a_watch_that_has_got_as_far_as_the_server_needs_no_comparing(api, follow):
+    sink = await follow()
+    api.create(config_map("a"))
+    await until(lambda: "a" in sink.data)
+    await sink.watcher.catch_up(dict)
+    assert sink.lists == 1
+
+
+@pytest.mark.parametrize("missed", ["creation", "change", "deletion"])
+async def test_a_cache_that_has_missed_anything_is_listed_again(api, proxy, follow, missed):
+    api.create(config_map("a"))
+    sink, cached = await follow(), versions(api)
+    proxy.stall_watches()
+    if missed == "creation":
+        api.create(config_map("b"))
+    elif missed == "change":
+        api.patch("ConfigMap", "a", {"data": {"new": "1"}})
+    else:
+        api.delete("ConfigMap", "a")
+    await asyncio.wait_for(sink.watcher.catch_up(lambda: cached), 5)
+    assert sink.data == {
+        m["metadata"]["name"]: m.get("data", {}) for m in api.items("ConfigMap", "default")
+    }
+    assert sink.lists == 2
 
 
 async def test_it_outlives_a_restart_of_the_server(plane, follow):

@@ -80,8 +80,8 @@ def check_indexes_match_a_rebuild(engine, probes):
     ):
         for item in kept.objects(kind).values():
             fresh.watch(kind, item.key, None, item)
-    for key in kept.store.watched_keys(ResourceClaim):
-        fresh.watch(ResourceClaim, key, None, kept.watched(ResourceClaim, key))
+    for claim in kept.store.all_watched(ResourceClaim):
+        fresh.watch(ResourceClaim, claim.key, None, claim)
     for claim in filter(kept.store.is_assumed, kept.objects(ResourceClaim).values()):
         fresh.assume(claim)
     for info in kept.pods.values():
