@@ -5,12 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from scheduler.containers.arrays import Floats, Mask
-from scheduler.framework.filtering import add_scores
+from scheduler.framework.filtering import Scored, add_scores
 from scheduler.framework.hooks import call
 from scheduler.framework.plugin import Plugin
 from scheduler.model import Pod
-
-Scored = list[tuple[Plugin, Floats]]
 
 
 def deferring(
@@ -21,7 +19,7 @@ def deferring(
     That is a node which ranks at least as high without them, and higher by some stated preference.
     `more` is the sum of any other scores.
     """
-    if not any(plugin.defers for plugin, _ in scored):
+    if not [plugin for plugin, _ in scored if plugin.defers]:
         return scored
     stated = [scores for plugin, scores in scored if call(plugin, plugin.is_stated, pod)]
     others = [pair for pair in scored if not pair[0].defers]

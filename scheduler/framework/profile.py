@@ -1,6 +1,6 @@
 """A scheduler name with its plugins, and the running of their hooks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,7 +19,6 @@ from scheduler.framework.verdict import Verdict
 from scheduler.model import Node, Pod
 from scheduler.model.shape import Shape
 from scheduler.state.cluster import ClusterState
-from scheduler.state.handle import state_behind
 from scheduler.state.index import overrides
 
 # The extension points of a KubeSchedulerConfiguration, and the hooks that each switches.
@@ -72,7 +71,7 @@ class Profile:
     def __init__(self, spec: ProfileSpec, cluster: ClusterState) -> None:
         self.name = spec.name
         self._nodes, self._cycle_states = cluster.nodes, cluster.cycle_states
-        self._spend = cluster.spend
+        self._cluster = cluster
         built = [(each, _build(each, cluster)) for each in spec.plugins]
         self.plugins = [plugin for _, plugin in built]
         self._weights = {p: p.weight if s.weight is None else s.weight for s, p in built}
@@ -114,11 +113,11 @@ class Profile:
         """
         at, among = self.begin(pod), self._nodes.present if among is None else among
         verdict = Verdict(among, among, partial(self.run_filters, pod, only=only))
-        if pre_filter_nodes(_only(at["preFilter"], only), pod, verdict):
-            self._spend(50 + pod.shape.size // 20, "running the filters")
+        if pre_filter_nodes(_only(at["preFilter"], only), pod, self._cluster, verdict):
+            self._cluster.spend(50 + pod.shape.size // 20, "running the filters")
             plugins, judged = _only(at["filter"], only), among if thorough else None
             verdict.feasible = filter_nodes(
-                plugins, pod, self._nodes, verdict.feasible, verdict.refusals, judged, again
+                plugins, pod, self._cluster, verdict.feasible, verdict.refusals, judged, again
             )
         return verdict
 
@@ -129,19 +128,19 @@ class Profile:
             return self._start_run(pod)
         among = self._nodes.present
         verdict = Verdict(among, among, partial(self.run_filters, pod))
-        if not pre_filter_nodes(at["preFilter"], pod, verdict):
+        if not pre_filter_nodes(at["preFilter"], pod, self._cluster, verdict):
             return verdict
         replicas = self._replicas_like(pod, at)
         if replicas is None:
-            replicas = self._replicas = Replicas(pod, at, self._weights, self._nodes)
+            replicas = self._replicas = Replicas(pod, at, self._weights, self._cluster)
         passing = replicas.passing & verdict.feasible
-        verdict.feasible = filter_nodes(replicas.other_filters, pod, self._nodes, passing, [])
+        verdict.feasible = filter_nodes(replicas.other_filters, pod, self._cluster, passing, [])
         return verdict if verdict.fits else self._start_run(pod)
 
     def scores(self, pod: Pod, feasible: Mask) -> list[tuple[Plugin, Floats]]:
         """Each plugin's weighted scores. They mean nothing outside `feasible`."""
         self._nodes.in_play = feasible
-        scored = score_nodes(self.begin(pod)["score"], pod, self._nodes)
+        scored = score_nodes(self.begin(pod)["score"], pod, self._cluster)
         scored = deferring(scored, None, self._weights, pod, feasible)
         return [(plugin, scores * float(self._weights[plugin])) for plugin, scores in scored]
 
@@ -153,7 +152,7 @@ class Profile:
         else:
             total, plugins = None, at["score"]
         nodes.in_play = feasible
-        scored = score_nodes(plugins, pod, nodes)
+        scored = score_nodes(plugins, pod, self._cluster)
         if at["defers"]:
             scored = deferring(scored, total, self._weights, pod, feasible)
         total = add_scores(total, scored, self._weights)
@@ -173,7 +172,7 @@ class Profile:
             self.pre_filter(pod)
         at = self.begin(pod)
         for plugin in at["reserve"]:
-            call(plugin, plugin.reserve, pod, node)
+            self._cluster.guard.call(plugin, "reserve", plugin.reserve, pod, node)
         requests: list[Request] = []
         for plugin in at["pre_bind"]:
             requests += requests_of(plugin, plugin.pre_bind, pod, node)
@@ -194,9 +193,15 @@ class Profile:
 
     def _points_for(self, pod: Pod) -> Points:
         unmet: tuple[object, ...] = ()
-        for holds, asking in self._conditions.items():
-            if not state_behind(asking.cluster).guard.call(asking, "applies_to", holds, pod):
-                unmet += (holds,)
+
+        def ask() -> Iterator[Plugin]:
+            nonlocal unmet
+            for holds, plugin in self._conditions.items():
+                yield plugin
+                if not holds(pod):
+                    unmet += (holds,)
+
+        self._cluster.guard.run("applies_to", ask())
         if (points := self._by_unmet.get(unmet)) is None:
             points = self._by_unmet[unmet] = {
                 point: [plugin for plugin in plugins if plugin.applies_to not in unmet]

@@ -1,6 +1,6 @@
 """What some plugins made of a pod, kept for the replicas that follow it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from scheduler.framework.filtering import add_scores, filter_nodes, score_nodes
 from scheduler.framework.hooks import call
 from scheduler.framework.plugin import Plugin
 from scheduler.model import Pod
+from scheduler.state.cluster import ClusterState
 from scheduler.state.index import overrides
-from scheduler.state.nodes import Nodes
 
 MOST_REDONE = 16  # rows; beyond that it is quicker to start anew
 
@@ -22,10 +22,14 @@ class Replicas:
     """
 
     def __init__(
-        self, pod: Pod, at: Mapping[str, list[Plugin]], weights: Mapping[Plugin, int], nodes: Nodes
+        self,
+        pod: Pod,
+        at: Mapping[str, list[Plugin]],
+        weights: Mapping[Plugin, int],
+        cluster: ClusterState,
     ) -> None:
         self.shape, self.at = pod.shape, at
-        self._nodes, self._weights = nodes, weights
+        self._cluster, self._weights, nodes = cluster, weights, cluster.nodes
         self._versions, self._seen = (nodes.layout, nodes.images_version), nodes.touches
         judges = {*at["filter"], *at["score"]}
         local = {plugin for plugin in judges if call(plugin, plugin.answers_are_local, pod)}
@@ -42,29 +46,34 @@ class Replicas:
 
     def catch_up(self, pod: Pod) -> bool:
         """False if too much has changed."""
-        nodes = self._nodes
+        nodes = self._cluster.nodes
         if (nodes.layout, nodes.images_version) != self._versions:
             return False
         if (touches := nodes.touches) == self._seen:
             return True
         if touches - self._seen > MOST_REDONE:
             return False
-        for row in nodes.touched_since(self._seen):
-            if node := nodes.rows[row].node:
-                passes, score = self._open.item(row), self._fixed.item(row)
-                for plugin in self._filters:
-                    passes = passes and call(plugin, plugin.filter, pod, node) is None
-                for plugin in self._scorers:
-                    score += self._weights[plugin] * call(plugin, plugin.score, pod, node)
-                self.passing[row], self.scores[row] = passes, score
+        self._cluster.guard.run("filter or score", self._redo(pod, nodes.touched_since(self._seen)))
         self._seen = touches
         return True
 
+    def _redo(self, pod: Pod, rows: list[int]) -> Iterator[Plugin]:
+        for row in rows:
+            if node := self._cluster.nodes.rows[row].node:
+                passes, score = self._open.item(row), self._fixed.item(row)
+                for plugin in self._filters:
+                    yield plugin
+                    passes = passes and plugin.filter(pod, node) is None
+                for plugin in self._scorers:
+                    yield plugin
+                    score += self._weights[plugin] * plugin.score(pod, node)
+                self.passing[row], self.scores[row] = passes, score
+
     def _passing(self, among: Mask, plugins: list[Plugin], pod: Pod) -> Mask:
-        return filter_nodes(plugins, pod, self._nodes, among, [])
+        return filter_nodes(plugins, pod, self._cluster, among, [])
 
     def _sum(self, start: Floats, plugins: list[Plugin], pod: Pod) -> Floats:
-        total = add_scores(start, score_nodes(plugins, pod, self._nodes), self._weights)
+        total = add_scores(start, score_nodes(plugins, pod, self._cluster), self._weights)
         return start if total is None else total
 
 

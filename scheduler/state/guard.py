@@ -8,7 +8,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -48,6 +48,17 @@ class Guard:
         finally:
             self.returned += 1
 
+    def run(self, name: str, steps: Iterator[object]) -> None:
+        """`call` for several plugins, at less cost. `steps` yields each before it asks it."""
+        owner = None
+        try:
+            for owner in steps:  # noqa: B007
+                self.returned += 1
+        except PluginError:
+            raise
+        except _ERRORS as error:
+            raise self._note(owner, name, error) from error
+
     def call_or(
         self, default: T, owner: object, name: str, hook: Callable[..., T], *args: object
     ) -> T:
@@ -85,7 +96,7 @@ def interrupt(frame: FrameType | None) -> None:
         if frame.f_globals.get("__name__", "").startswith(_ENGINE):
             return
         frame = frame.f_back
-    if frame and frame.f_code in (Guard.call.__code__, Guard.notify.__code__):
+    if frame and frame.f_code in (each.__code__ for each in (Guard.call, Guard.run, Guard.notify)):
         raise TimeoutError("it did not return, and was interrupted")
 
 

@@ -55,7 +55,9 @@ class Storm:
         stored = self.server.objects(kind)
         for key in sorted(stored):
             self.engine.put(stored[key])
-        for key in sorted({each.key for each in self.engine.cluster.store.all_watched(kind)} - stored.keys()):
+        for key in sorted(
+            {each.key for each in self.engine.cluster.store.all_watched(kind)} - stored.keys()
+        ):
             self.engine.delete(kind, key)
 
     def deliver(self, name, count):
