@@ -11,7 +11,7 @@ import ssl
 import time
 import urllib.request
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -45,6 +45,7 @@ class Credentials:
     lifetime: float = field(compare=False)  # seconds until they should be read again
     headers: tuple[tuple[str, str], ...] = field(repr=False)  # who we are, and whom we act as
     certificates: tuple[bytes, ...] = field(repr=False)
+    context: str = field(compare=False, default="")  # of the kubeconfig, if they are from one
 
 
 Loader = Callable[[], Awaitable[Credentials]]
@@ -80,9 +81,10 @@ class _Kubeconfig:
             chosen = choose(_existing(self._paths), self._context, self._note)
             # Chosen once, so that a later `kubectl config use-context` does not change who we are.
             self._context, self._is_read = chosen.context, True
-            return await load_entries(
+            loaded = await load_entries(
                 chosen.cluster, chosen.user, chosen.namespace, chosen.save_user
             )
+            return replace(loaded, context=chosen.context)
         except Exception as error:  # the library meets a malformed entry with any kind of exception
             # Its messages quote whole entries, secrets included.
             cause = re.sub(r"/\{.*\}", "", str(error)) or type(error).__name__

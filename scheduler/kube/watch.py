@@ -66,6 +66,7 @@ class Watcher:
     ) -> None:
         self.synced = asyncio.Event()
         self.missing: Missing | None = None
+        self.is_watching = False  # right now
         self._client = client
         self._path = path
         self._paths = [path, *other_paths]
@@ -223,6 +224,7 @@ class Watcher:
         term, first_version = random.randint(*TERM_SECONDS), self._version
         async with open_watch(self._client, self._path, self._version, term) as batches:
             self._patience, started = None, time.monotonic()
+            self.is_watching = True
             try:
                 async for events in batches:
                     await self._handle(events)
@@ -230,6 +232,7 @@ class Watcher:
                 self._version = ""
                 raise Unreachable("garbled", True, str(error)) from None
             finally:
+                self.is_watching = False
                 lasted = time.monotonic() - started
                 if worked := lasted >= 1 or self._version not in ("", first_version):
                     self._failures = 0
