@@ -24,6 +24,7 @@ COMMANDS = {
     "explain": "say why a pod is pending, and what would let it run",
     "simulate": "show what a change, a drain or the loss of a node or a zone would do",
     "drain-plan": "order the draining of nodes into few waves",
+    "drain": "drain nodes wave by wave, run your upgrade on each, and bring them back",
     "capacity": "say how many more replicas of a workload would fit",
     "snapshot": "save what the commands that only read need from a cluster",
     "federate": "carry ResourceBindings to member clusters",

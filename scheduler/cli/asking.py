@@ -5,7 +5,7 @@ import gc
 import json
 import sys
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import msgspec
 from rich.console import Console
@@ -19,6 +19,7 @@ from scheduler.errors import printable
 from scheduler.model import Node, Pod
 from scheduler.offline.output.markup import PAGE_START
 from scheduler.offline.reading import Inventory, Sources, load
+from scheduler.offline.reading.loading import note_extenders
 
 Answer = TypeVar("Answer")
 
@@ -73,8 +74,7 @@ def read_question(args: argparse.Namespace, progress: Progress) -> tuple[Invento
         # The engine's indexes are as lasting, and trials leave no cycles.
         gc.set_threshold(1_000_000)
         gc.enable()
-    if setup.file.extenders:
-        inventory.pass_over("The config's extenders", "they are not asked, and could refuse nodes")
+    note_extenders(setup, inventory)
     _note_lone_nodes(inventory, args)
     return inventory, setup.settings
 
@@ -111,8 +111,13 @@ def answer_with(
     if args.output == "json":
         print(json.dumps(msgspec.to_builtins(answer), indent=2))  # which escapes all but ASCII
     else:
-        width = None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE
-        print_table(answer, Console(width=width, highlight=False))
+        print_table(answer, console_on(sys.stdout))
+
+
+def console_on(stream: TextIO) -> Console:
+    return Console(
+        file=stream, width=None if stream.isatty() else _WIDTH_IN_A_PIPE, highlight=False
+    )
 
 
 def page_file(args: argparse.Namespace) -> Output | None:

@@ -11,6 +11,7 @@ from scheduler.cli.asking import (
 )
 from scheduler.config.label_selector import parse_selector
 from scheduler.errors import UserError
+from scheduler.model import Node
 from scheduler.model.selectors import Selector
 from scheduler.offline.output.answers import print_plan
 from scheduler.offline.progress import progress_display
@@ -72,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
     choice = choice_of(args)
     with progress_display() as progress:
         inventory, settings = read_question(args, progress)
-        nodes = choice.among(inventory)
+        nodes = choice.among(inventory.objects(Node))
         plan = Planning(options_of(args), inventory, settings, progress).whole_plan(nodes)
     answer_with(plan, print_plan, inventory.notes, args)
     return exit_status(not plan.blocked, inventory, args)

@@ -2,6 +2,8 @@
 
 import argparse
 
+from scheduler.model.quantity import duration
+
 
 def add_connection_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("connection")
@@ -49,6 +51,15 @@ def add_daemon_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--log-format", choices=["text", "json"], default="text", help="default: %(default)s"
     )
+
+
+def positive_duration(text: str) -> float:
+    try:
+        if seconds := duration(text):
+            return seconds
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    raise argparse.ArgumentTypeError(f"{text!r} is no time at all")
 
 
 def _boolean(text: str) -> bool:

@@ -16,3 +16,7 @@ def progress_display() -> Progress:
         disable=not console.is_terminal,
         refresh_per_second=4,
     )
+
+
+def no_progress() -> Progress:
+    return Progress(disable=True)

@@ -41,7 +41,7 @@ async def run_daemon(
     signalled, elected = asyncio.Event(), asyncio.Event()
     for number in _SIGNALS:
         loop.add_signal_handler(number, signalled.set)
-    tasks, watchdog = _Tasks(), Watchdog(progress, interrupt, lease)
+    tasks, watchdog = Tasks(), Watchdog(progress, interrupt, lease)
 
     async def hold_lease() -> None:
         if lease:
@@ -83,7 +83,7 @@ async def run_daemon(
                 loop.remove_signal_handler(number)
 
 
-class _Tasks:
+class Tasks:
     """Like a TaskGroup, but a failure is raised as itself and not inside an ExceptionGroup."""
 
     def __init__(self) -> None:

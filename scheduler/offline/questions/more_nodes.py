@@ -30,7 +30,7 @@ def with_more_nodes(
     like: str, simulation: Simulation, scenario: Scenario, progress: Progress
 ) -> Forecast:
     """Each number is played from the start in a trial, and the best one for good."""
-    (model,) = nodes_called([like], simulation.inventory)
+    (model,) = nodes_called([like], simulation.inventory.objects(Node))
     task = progress.add_task("Adding nodes", total=None)
 
     def attempt(count: int) -> _Attempt:

@@ -202,7 +202,7 @@ class Play:
 
 def _nodes_out(scenario: Scenario, inventory: Inventory) -> dict[str, list[Node]]:
     """Each node under the worst that happens to it."""
-    nodes = inventory.all(Node)
+    nodes, by_name = inventory.all(Node), inventory.objects(Node)
     zones = sorted({zone_of(node) for node in nodes} - {""})
     for zone in scenario.lost_zones:
         if zone not in zones:
@@ -214,7 +214,7 @@ def _nodes_out(scenario: Scenario, inventory: Inventory) -> dict[str, list[Node]
         (outages.DRAINED, scenario.drained_nodes),
     ):
         taken = {node.name for listed in out.values() for node in listed}
-        out[state] = [n for n in outages.nodes_called(names, inventory) if n.name not in taken]
+        out[state] = [n for n in outages.nodes_called(names, by_name) if n.name not in taken]
     return out
 
 

@@ -6,6 +6,7 @@ from scheduler.errors import UserError
 from scheduler.kube.client import Client, Unreachable
 from scheduler.kube.connection import connect
 from scheduler.kube.listing import is_served, list_all
+from scheduler.memory.server import Json
 from scheduler.model import BadObject, Kind
 from scheduler.model.kinds import collection_path, may_be_missing, other_paths
 from scheduler.offline.reading.inventory import Inventory
@@ -35,6 +36,14 @@ async def read_cluster(
         await connection.close()
 
 
+def load_stored(kind: Kind, raw: Json, inventory: Inventory) -> None:
+    try:
+        inventory.load(kind, raw)
+    except BadObject as error:
+        what, _, why = str(error).partition(": ")
+        inventory.pass_over(what, f"left out, for {why}")
+
+
 async def _is_served(client: Client, kind: Kind) -> bool:
     try:
         return any(
@@ -48,11 +57,7 @@ async def _read_kind(client: Client, kind: Kind, inventory: Inventory, progress:
     task = progress.add_task(f"Listing {kind.plural}", total=None)
     for path in (collection_path(kind), *other_paths(kind)):
         async for raw in list_all(client, path, optional=may_be_missing(kind)):
-            try:
-                inventory.load(kind, raw)
-            except BadObject as error:
-                what, _, why = str(error).partition(": ")
-                inventory.pass_over(what, f"left out, for {why}")
+            load_stored(kind, raw, inventory)
         if inventory.objects(kind):  # the other versions would show the same objects
             break
     progress.remove_task(task)

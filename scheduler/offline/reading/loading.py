@@ -2,13 +2,14 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
 from rich.progress import Progress
 
+from scheduler.config import Setup
 from scheduler.core.settings import Settings
 from scheduler.errors import UserError
 from scheduler.framework.operator import Operator
@@ -47,6 +48,7 @@ class Sources(NamedTuple):
     context: str | None = None
     namespace: str | None = None
     live: bool = False  # the cluster is read even if the files hold nodes
+    followed: Callable[[Inventory], None] | None = None  # loads a cluster that needs no listing
 
 
 def load(
@@ -58,7 +60,9 @@ def load(
     """The files' objects, over the live cluster's unless the files hold nodes of their own."""
     inventory = Inventory(settings.kinds, time.time())
     documents, others, lists = _by_kind(sources.files, inventory, progress)
-    if sources.live or not documents[Node]:
+    if sources.followed:
+        sources.followed(inventory)
+    elif sources.live or not documents[Node]:
         _read_cluster(sources, inventory, progress)
     inventory.namespace = sources.namespace or inventory.namespace
     snapshots = snapshots_among(documents[Node])
@@ -126,6 +130,11 @@ def load(
             admit({"kind": "Namespace", "metadata": {"name": name}}, inventory)
     note_what_snapshots_lack(snapshots, settings, inventory)
     return inventory
+
+
+def note_extenders(setup: Setup, inventory: Inventory) -> None:
+    if setup.file.extenders:
+        inventory.pass_over("The config's extenders", "they are not asked, and could refuse nodes")
 
 
 def _by_kind(

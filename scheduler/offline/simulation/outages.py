@@ -1,13 +1,12 @@
 """Losing nodes, and draining them. All of it happens within a trial."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from scheduler.errors import UserError
 from scheduler.model import Node, Pod, Taint
 from scheduler.model.node import CORDON, UNREACHABLE
-from scheduler.offline.reading import Inventory
 from scheduler.offline.records import Record
 from scheduler.offline.simulation.budgets import Account
 from scheduler.offline.simulation.pods import is_alive, is_node_bound
@@ -31,8 +30,8 @@ class Blocked(Record):
     may_pass: bool = False  # by itself, once pods are ready
 
 
-def nodes_called(names: Iterable[str], inventory: Inventory) -> list[Node]:
-    nodes, found = inventory.objects(Node), {}
+def nodes_called(names: Iterable[str], nodes: Mapping[str, Node]) -> list[Node]:
+    found = {}
     for given in names:
         if (name := given.removeprefix("node/")) not in nodes:
             raise UserError(f"there is no node {name}{did_you_mean(name, nodes)}")

@@ -1,12 +1,11 @@
 """Which nodes to drain, what the user allows, and what a drain under way has to keep to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from scheduler.errors import UserError
 from scheduler.model import Node
 from scheduler.model.selectors import Selector
-from scheduler.offline.reading import Inventory
 from scheduler.offline.simulation.outages import nodes_called
 
 
@@ -15,8 +14,8 @@ class Choice(NamedTuple):
     selector: Selector
     as_typed: str
 
-    def among(self, inventory: Inventory) -> list[Node]:
-        nodes = nodes_called(self.names, inventory) if self.names else inventory.all(Node)
+    def among(self, by_name: Mapping[str, Node]) -> list[Node]:
+        nodes = nodes_called(self.names, by_name) if self.names else list(by_name.values())
         if not (nodes := [node for node in nodes if self.selector.matches(node.labels)]):
             why = f"no node matches {self.as_typed}" if self.as_typed else "there is no node"
             raise UserError(why)

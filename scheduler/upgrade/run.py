@@ -1,0 +1,278 @@
+"""A run from its start to its end: what it shows, in which order it goes on, and how it stops."""
+
+import asyncio
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from rich.console import Console
+
+from scheduler.config import Setup
+from scheduler.errors import UserError
+from scheduler.kube.client import Refused, Unreachable
+from scheduler.kube.connection import Connection
+from scheduler.model import Node, Pod
+from scheduler.model.node import CORDON
+from scheduler.offline.output.answers import print_plan
+from scheduler.offline.progress import no_progress
+from scheduler.offline.questions.drain_plan import DrainPlan, Planning, Wave
+from scheduler.offline.questions.drain_plan.default_budgets import DefaultBudget
+from scheduler.offline.questions.drain_plan.options import Choice, Options
+from scheduler.offline.reading import Inventory
+from scheduler.offline.reading.mirror import Mirror
+from scheduler.offline.records import some
+from scheduler.offline.simulation.outages import Blocked
+from scheduler.upgrade.events import Events, Stopped
+from scheduler.upgrade.lock import LEASE, Lock
+from scheduler.upgrade.marks import Mark, Nodes, Step, mark_of
+from scheduler.upgrade.pods import Pods
+from scheduler.upgrade.server import Server
+from scheduler.upgrade.wave import Waves
+from scheduler.upgrade.work import answer_to
+
+_STATUS_LAG_SECONDS = 3.0  # by which a budget's status may be behind its pods
+_SECONDS_TO_UNCORDON = 30.0
+_MOST_TRIES = 3  # for a node to which pods come that hold it back
+
+
+class Request(NamedTuple):
+    choice: Choice
+    options: Options
+    program: list[str] | None
+    asks: bool
+    start_over: bool
+
+
+class _Next(NamedTuple):
+    wave: Wave | None
+    blocked: list[Blocked]
+    budget_of: Callable[[Pod], DefaultBudget | None]
+
+
+class Run:
+    def __init__(
+        self, request: Request, connection: Connection, setup: Setup, events: Events
+    ) -> None:
+        self._request, self._connection, self._setup = request, connection, setup
+        self._events = events
+        self.lock = Lock(connection.client(1), self._tell_of_lock)
+        self.mirror = Mirror(connection, setup)
+        self._server = Server(connection.client(8), self.lock, events)
+        self._nodes, pods = Nodes(self.mirror[Node], self._server), Pods(self.mirror)
+        self._waves = Waves(
+            request.options, request.program, self._nodes, pods, self._server, events
+        )
+        self._names: list[str] = []  # of all the nodes that were chosen
+
+    async def check(self) -> None:
+        await self._server.require_rights()
+        try:
+            await self.lock.wait_until_free()
+        except (Refused, Unreachable) as error:
+            raise UserError(f"cannot read the Lease {LEASE.name}: {error}") from None
+
+    async def plan(self) -> DrainPlan:
+        """It writes nothing."""
+        await self._events.until(self._behind)
+        self._names = self._chosen()
+        names = self._names if self._request.start_over else self._to_do()
+        return await self._plan([name for name in names if not self._is_resumed(name)])
+
+    async def _plan(self, nodes: list[str]) -> DrainPlan:
+        options = self._options(nodes)
+
+        def plan(inventory: Inventory) -> DrainPlan:
+            for node in filter(_is_cordoned_by_a_run, inventory.all(Node)):
+                if node.name in self._names:  # it will be back before the first wave
+                    taints = inventory.manifest(node)["spec"].get("taints") or ()
+                    kept = [taint for taint in taints if taint["key"] != CORDON.key]
+                    inventory.patch(
+                        Node, node.name, {"spec": {"unschedulable": None, "taints": kept}}
+                    )
+            planning = Planning(options, inventory, self._setup.settings, no_progress())
+            return planning.whole_plan(_existing(nodes, inventory))
+
+        return await self.mirror.ask(plan)
+
+    def show(self, plan: DrainPlan, console: Console) -> None:
+        context, server = self._connection.credentials.context, self._connection.server
+        cluster = f"{context} ({server})" if context else server
+        self._events.tell("cluster", f"Cluster: {cluster}", context=context, server=server)
+        for name in self._names:
+            if (mark := self._nodes.mark(name)) is None:
+                continue
+            if mark.step is not Step.DONE:
+                text = f"{name} has been {mark.step} since {mark.since}, and is taken up again"
+                self._events.tell("resumed", text, node=name, since=mark.since, step=mark.step)
+            else:
+                what = "is done again" if self._request.start_over else "is left out"
+                text = f"{name} was finished by an earlier run at {mark.since}, and {what}"
+                text += "" if self._request.start_over else " unless you --start-over"
+                self._events.tell("finished-earlier", text, node=name, since=mark.since)
+        if self._events.as_json:
+            self._events.tell("plan", f"{len(plan.waves)} wave(s)", plan=plan)
+        if self._request.asks or not self._events.as_json:
+            print_plan(plan, console)
+            sys.stdout.flush()
+
+    async def is_agreed(self, plan: DrainPlan) -> bool:
+        has_work = plan.waves or any(map(self._nodes.mark, self._names))
+        if not (self._request.asks and has_work):
+            return True
+        where = self._connection.credentials.context or self._connection.server
+        return await answer_to(f"Drain these nodes of {where}? [y/N]") in ("y", "yes")
+
+    async def carry_out(self, plan: DrainPlan) -> bool:
+        """With the lock. Returns whether no node was held back."""
+        for name in self._names if self._request.start_over else ():
+            if self._nodes.mark(name):
+                await self._nodes.change(name, _not_done)
+        if under_way := [name for name in self._to_do() if self._nodes.mark(name)]:
+            await self._waves.resume(under_way)
+            plan = await self._plan(self._to_do())  # the first saw pods that were still starting
+        blocked = await self._drain_all(plan)
+        for name in list(self._nodes.by_name):
+            mark = self._nodes.mark(name)
+            if mark and mark.step is Step.DONE and self._is_ours(name, mark):
+                await self._nodes.forget(name)
+        for entry in blocked:
+            about = f" ({some(entry.pods)})" if entry.pods else ""
+            text = f"{entry.node} is held back: {entry.message}{about}"
+            self._events.tell(
+                "held-back", text, node=entry.node, pods=entry.pods, budget=entry.budget
+            )
+        held, done = sorted({entry.node for entry in blocked}), self._waves.finished
+        text = f"Finished {len(done)} node(s)"
+        text += f"; {len(held)} held back. Name those to drain them later" if held else ""
+        self._events.tell("finished", text, nodes=done, heldBack=held)
+        return not held
+
+    async def stop(self, why: str) -> None:
+        """Uncordons the nodes on which no work has begun."""
+        for name in () if self.lock.is_anothers else sorted(self._waves.untouched):
+            try:
+                async with asyncio.timeout(_SECONDS_TO_UNCORDON):
+                    await self._waves.release(name)
+            except (Stopped, TimeoutError):
+                break
+        nodes = [node for node in map(self._nodes.by_name.get, self._names) if node]
+        cordoned = [node.name for node in nodes if _is_cordoned_by_a_run(node)]
+        text = f"Stopped: {why}." + (f" Still cordoned: {some(cordoned, 8)}." if cordoned else "")
+        self._events.tell(
+            "stopped", f"{text} The same command goes on from here", cordoned=cordoned
+        )
+
+    async def _drain_all(self, shown: DrainPlan) -> list[Blocked]:
+        planned = [wave.nodes for wave in shown.waves]
+        unexpected = {entry.node for entry in shown.blocked}
+        tries: Counter[str] = Counter()
+        given_up: dict[str, Blocked] = {}
+        while names := [name for name in self._to_do() if name not in given_up]:
+            wave, blocked, budget_of = await self._next(names, planned, unexpected)
+            if wave is None:
+                return [*blocked, *given_up.values()]
+            text = f"Draining {some(wave.nodes, 8)}, with {len(names) - len(wave.nodes)} to follow"
+            text += f"; down meanwhile: {some(wave.down)}" if wave.down else ""
+            self._events.tell("wave", text, wave=wave)
+            for name, why in (await self._waves.drain(wave, budget_of)).items():
+                self._events.tell("postponed", f"Left {name} for later: {why}", node=name)
+                tries[name] += 1
+                if tries[name] == _MOST_TRIES:
+                    given_up[name] = Blocked(name, None, [], why)
+            del budget_of  # it holds a whole simulation
+        return list(given_up.values())
+
+    async def _next(
+        self, names: list[str], planned: Sequence[Sequence[str]], unexpected: set[str]
+    ) -> _Next:
+        """If no node can go, it waits for those that the plan has counted on, if that may help."""
+        found: list[_Next] = []
+        began = time.monotonic()
+
+        def plan(inventory: Inventory) -> _Next:
+            planning = Planning(options, inventory, self._setup.settings, no_progress())
+            return _Next(
+                *planning.next_wave(_existing(names, inventory)), planning.default_budget_of
+            )
+
+        async def lacking() -> str:
+            if behind := self._behind():
+                return behind
+            found.clear()
+            found.append(await self.mirror.ask(plan))
+            for_good = {entry.node for entry in found[0].blocked if not entry.may_pass}
+            if time.monotonic() - began > min(_STATUS_LAG_SECONDS, self._events.timeout / 2):
+                for_good |= unexpected
+            awaited = [entry for entry in found[0].blocked if entry.node not in for_good]
+            if found[0].wave or not awaited:
+                return ""
+            await asyncio.sleep(0.3)
+            first = awaited[0]
+            return f"{first.node} to be drainable: {first.message} ({some(first.pods)})"
+
+        options = self._options(names)._replace(planned=planned)
+        await self._events.until(lacking)
+        return found[0]
+
+    def _options(self, names: list[str]) -> Options:
+        nodes = filter(None, map(self._nodes.by_name.get, names))
+        theirs = (node.name for node in nodes if node.cordoned and not _is_cordoned_by_a_run(node))
+        return self._request.options._replace(keep_cordoned=frozenset(theirs))
+
+    def _chosen(self) -> list[str]:
+        """An earlier run may have replaced some of the nodes that the same command names."""
+        choice, nodes = self._request.choice, self._nodes.by_name
+        marks = list(filter(None, map(mark_of, nodes.values())))
+        is_resumed = self._request.options.replace and (marks or self.lock.was_left_behind)
+        replaced = {mark.replaces for mark in marks}
+        names = [name.removeprefix("node/") for name in choice.names]
+        gone = [name for name in names if name not in nodes and (is_resumed or name in replaced)]
+        for name in gone:
+            self._events.tell("gone", f"{name} is not in the cluster any more", node=name)
+        if gone and len(gone) == len(names):
+            return gone
+        choice = choice._replace(names=[name for name in names if name not in gone])
+        return sorted([*gone, *(node.name for node in choice.among(nodes))])
+
+    def _to_do(self) -> list[str]:
+        names = set(self._names).difference(self._waves.finished) & self._nodes.by_name.keys()
+        return sorted(name for name in names if self._nodes.step(name) is not Step.DONE)
+
+    def _is_resumed(self, name: str) -> bool:
+        """It needs no plan, since its pods have left it."""
+        step, node = self._nodes.step(name), self._nodes.by_name.get(name)
+        if step is Step.RETURNING and not self._request.start_over:
+            return True
+        is_begun = step in (Step.WORKING, Step.RETURNING)
+        return node is not None and is_begun and self._waves.is_drained(node)
+
+    def _is_ours(self, name: str, mark: Mark) -> bool:
+        """Another command's marks stay. A selector cannot find the nodes that it has replaced."""
+        is_replacement = bool(mark.replaces) and not self._request.choice.names
+        return name in self._names or mark.replaces in self._names or is_replacement
+
+    def _behind(self) -> str:
+        behind = self.mirror.behind()
+        return f"the API server to show its {some(behind)}" if behind else ""
+
+    def _tell_of_lock(self, holder: str) -> None:
+        text = f"Waiting up to {LEASE.duration:g} s, to see whether the run on {holder} is alive"
+        self._events.tell("waiting", text)
+
+
+def _is_cordoned_by_a_run(node: Node) -> bool:
+    mark = mark_of(node)
+    return node.cordoned and mark is not None and not (mark.was_cordoned or mark.step is Step.DONE)
+
+
+def _not_done(node: Node, mark: Mark | None) -> tuple[Mark | None, bool]:
+    if mark and mark.step is Step.RETURNING and node.cordoned:
+        return replace(mark, step=Step.WORKING), True
+    return None if mark and mark.step in (Step.RETURNING, Step.DONE) else mark, node.cordoned
+
+
+def _existing(names: Sequence[str], inventory: Inventory) -> list[Node]:
+    return list(filter(None, map(inventory.objects(Node).get, names)))
