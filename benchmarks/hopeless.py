@@ -5,8 +5,6 @@ Each story returns a cluster of so many nodes, and a function from a number to a
 
 from scheduler.memory.device_builders import (
     device_class,
-    device_request,
-    resource_claim,
     resource_slice,
 )
 from scheduler.model.node import HOSTNAME
@@ -57,21 +55,10 @@ def tied(count):
     ]
 
 
-def with_gpus(count):
-    yield from (*occupied(count), device_class("gpu", extendedResourceName=GPU))
-    yield from (resource_slice(f"n{n}", 2, node=f"n{n}") for n in range(count))
-
-
 @story("they want devices")
 def wanting_devices(count):
     """Each asks for three, which one node's device plugin and the others' slices lack."""
-    cluster = [*with_gpus(count), node("device-plugin", allocatable={GPU: 2})]
+    cluster = [*occupied(count), device_class("gpu", extendedResourceName=GPU)]
+    cluster += (resource_slice(f"n{n}", 2, node=f"n{n}") for n in range(count))
+    cluster.append(node("device-plugin", allocatable={GPU: 2}))
     return cluster, lambda n: [pod(f"tenant/p{n}", requests={GPU: 3})]
-
-
-@story("they claim devices, each by its own selector")
-def claiming_devices(count):
-    return list(with_gpus(count)), lambda n: [
-        resource_claim(f"tenant/c{n}", {"r": device_request(f"{n} >= 0", count=3)}),
-        pod(f"tenant/p{n}", resource_claims=[f"c{n}"]),
-    ]

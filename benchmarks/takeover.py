@@ -41,7 +41,7 @@ def outage(plane, program, is_busy):
     api.patch("Lease", "berth", {"spec": HELD})
     flags = [f"--kubeconfig={plane.kubeconfig}", "--bind-address=127.0.0.1", f"--port={port}"]
     daemon = Daemon(plane.spawn("berth", [*program, "run", *flags]), port)
-    wait_for(lambda: daemon.get("/readyz")[0] == 200, "the standby's caches", timeout=600)
+    daemon.wait_until_ready(timeout=600)
     api.create(pod("waiting"))
     if is_busy:
         threading.Thread(target=change_pods, args=(api, stop)).start()

@@ -28,6 +28,7 @@ class Evaluator(ABC, Generic[E, C]):
 
     def __init__(self, cluster: Cluster, pod: Pod, verdict: Verdict, among: Mask) -> None:
         self.cluster, self.pod, self.verdict = cluster, pod, verdict
+        self.pages = 1  # of nodes, of which an attempt sees one
         self.look = verdict.second_look(among)
         self.lacking = tuple(each.short_of for _, each in self.look.refusals if each.short_of)
 
@@ -38,7 +39,7 @@ class Evaluator(ABC, Generic[E, C]):
         best, is_settled = self.first_try(rows)
         if best is None and not is_settled:
             # 3. Or else add up requests on this attempt's page of the nodes.
-            pages = _parts(len(rows), self.estimates_per_attempt)
+            pages = self.pages = _parts(len(rows), self.estimates_per_attempt)
             turn, page = divmod(self.verdict.turn, pages)
             estimates = self.estimate(rows[page::pages])
             # 4. Play out this attempt's stretch of those estimates, and take the cheapest.

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.plugins.make_way.evaluator import ByMoving
 from scheduler.plugins.make_way.movable import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from scheduler.plugins.rules import RuleArgs
 from scheduler.testing import World, node, pod
@@ -198,3 +199,36 @@ def test_evictions_come_in_a_burst_of_ten_and_then_at_most_one_every_two_seconds
         world.wait(seconds)
         counts.append(len(gone(world, *(f"web-{n}" for n in numbers))))
     assert counts == [10, 10, 11, 15]
+
+
+@pytest.mark.parametrize("page", [200, 1])
+@pytest.mark.parametrize("change", ["room", "annotation"])
+def test_where_nothing_can_move_only_a_change_to_that_causes_a_search(monkeypatch, page, change):
+    searches, best = [], ByMoving.best
+    monkeypatch.setattr(ByMoving, "best", lambda self: searches.append(self) or best(self))
+    monkeypatch.setattr(ByMoving, "estimates_per_attempt", page)
+    world = World(enabled_rules=["make-way"])
+    world.add(node("n", zone="a"), node("o", zone="a"), node("m", zone="b"))
+    world.add(controller("ReplicaSet", "web"))
+    world.add(
+        controller("StatefulSet", "db"), *disk("db-0", zone="a"), pod("bare", cpu=4, node="o")
+    )
+    world.add(pod("small", cpu="100m", node="m"), pod("resident", cpu="100m", node="m"))
+    if change == "room":
+        world.add(web(1), pod("large", cpu=3, node="m"))
+    else:
+        world.add(web(1, annotations={SAFE_TO_EVICT: "false"}))
+    world.add(stateful("db-0", cpu=2))
+    world.wait(30)
+
+    searches.clear()
+    world.delete("Pod", "small")
+    world.wait(30)
+    assert searches == []
+
+    if change == "room":
+        world.delete("Pod", "large")
+    else:
+        world.patch("Pod", "web-1", {"metadata": {"annotations": {SAFE_TO_EVICT: None}}})
+    world.wait(30)
+    assert world.node_of("db-0") == "n"

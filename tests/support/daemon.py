@@ -26,12 +26,12 @@ class Daemon(Process):
         finally:
             connection.close()
 
-    def wait_until_ready(self):
+    def wait_until_ready(self, timeout=60):
         def ready():
             assert self.running, f"berth has stopped:\n{self.log}"
             return self.get("/readyz")[0] == 200
 
-        wait_for(ready, "/readyz", timeout=60)
+        wait_for(ready, "/readyz", timeout=timeout)
 
     def metric_families(self):
         status, text = self.get("/metrics")

@@ -19,6 +19,7 @@ from scheduler.plugins.keep_place.places import KeptPlaces
 from scheduler.plugins.make_way.movable import Movable
 from scheduler.plugins.make_way.moves import Moves
 from scheduler.plugins.make_way.search import Search, Way
+from scheduler.plugins.make_way.standstill import Standstill
 from scheduler.plugins.rules import Rule
 from scheduler.plugins.selecting import Budgets
 
@@ -34,7 +35,7 @@ class ByMoving(Evaluator[Prospect, Way]):
 
     def __init__(self, cluster: Cluster, pod: Pod, verdict: Verdict, most_moves: int) -> None:
         super().__init__(cluster, pod, verdict, verdict.among)
-        self._most_moves = most_moves
+        self._most_moves, self._could_any_move = most_moves, False
         self._movable, self._moves = cluster.index(Movable), cluster.index(Moves)
         self._budgets, self._unanswered = cluster.index(Budgets), self._moves.unanswered()
         keeps_places = Rule.KEEP_PLACE in cluster.rules
@@ -44,6 +45,13 @@ class ByMoving(Evaluator[Prospect, Way]):
             cluster, pod, verdict, self.lacking, self._keeps_budgets, self._intruders
         )
 
+    def note(self, standstill: Standstill) -> None:
+        """After `best`."""
+        if self._could_any_move:
+            standstill.end(self.pod)
+        else:
+            standstill.found(self.pod, self.pages, self._search.without_room)
+
     def promising(self, curable: Mask) -> Integers:
         return (curable & self.verdict.curable()).nonzero()[0]
 
@@ -51,6 +59,9 @@ class ByMoving(Evaluator[Prospect, Way]):
         found = []
         for row in map(self.cluster.nodes.rows.__getitem__, rows.tolist()):
             movable = self._movable_on(row)
+            if not (movable or self.cluster.nodes.has_leavers[row.index]):
+                continue
+            self._could_any_move = True
             fewest = self._search.fewest_by_sums(row, movable)
             if fewest is not None and fewest <= self._most_moves:
                 found.append(Prospect(fewest, row, movable))

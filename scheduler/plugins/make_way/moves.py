@@ -12,7 +12,7 @@ REFUSED_FOR = 30.0  # a pod whose eviction failed, unless a budget changes
 
 
 class MayMakeWay(Event):
-    """Time has lifted some limit."""
+    """Time has lifted some limit, or a neighbour that could not move may now."""
 
 
 class Moves(Index):

@@ -13,11 +13,13 @@ from scheduler import (
     PodRemoved,
     Preemption,
     Request,
+    Topic,
     Verdict,
 )
 from scheduler.plugins.make_way.evaluator import ByMoving
 from scheduler.plugins.make_way.movable import Movable
 from scheduler.plugins.make_way.moves import MayMakeWay, Moves
+from scheduler.plugins.make_way.standstill import Standstill
 from scheduler.plugins.rules import Rule, RuleArgs
 from scheduler.plugins.selecting import Budgets
 from scheduler.plugins.volumes.zone import is_tying
@@ -26,17 +28,16 @@ from scheduler.plugins.volumes.zone import is_tying
 class MakeWay(Plugin):
     """Room may turn up anywhere, so its events do not cut a pod's backoff short."""
 
-    wakes_on = (NodeEvent, PodRemoved, MayMakeWay)
     wakes_at_once = False
     is_memoryless = True
     Args = RuleArgs
     watches = (Budget,)
-    indexes = (Budgets, Movable, Moves)
+    indexes = (Budgets, Movable, Moves, Standstill)
     reads_annotations = ()
 
     def __init__(self, cluster: Cluster, args: RuleArgs) -> None:
         super().__init__(cluster, args)
-        self._moves = cluster.index(Moves)
+        self._moves, self._standstill = cluster.index(Moves), cluster.index(Standstill)
         self._moves.args = args
 
     def post_filter(self, pod: Pod, verdict: Verdict) -> Preemption | None:
@@ -45,7 +46,9 @@ class MakeWay(Plugin):
         if not verdict.curable().any():
             return None
         verdict.waiting_plugins.append(self)
-        way = ByMoving(self.cluster, pod, verdict, self.args.make_way_burst).best()
+        search = ByMoving(self.cluster, pod, verdict, self.args.make_way_burst)
+        way = search.best()
+        search.note(self._standstill)
         if way is None:
             return None
         if (allowed_at := self._moves.allowed_at(len(way.moves))) > self.cluster.now:
@@ -65,7 +68,18 @@ class MakeWay(Plugin):
             self.cluster.holds.add(hold)
         return []
 
+    def listens_to(self, pod: Pod) -> list[Topic]:
+        return [NodeEvent, MayMakeWay, *([] if self._standstill.holds_for(pod) else [PodRemoved])]
+
     def may_help(self, pod: Pod, event: Event) -> bool:
+        helps = self._may_help(event)
+        if isinstance(event, MayMakeWay):
+            self._standstill.end_all()
+        elif helps and not isinstance(event, PodRemoved):
+            self._standstill.end(pod)  # the pages that it has seen may have changed
+        return helps
+
+    def _may_help(self, event: Event) -> bool:
         if isinstance(event, ObjectChanged) and isinstance(new := event.new, Budget):
             if not isinstance(old := event.old, Budget):
                 return False

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from scheduler import Cluster, NodeInfo, Pod, PodInfo, Verdict
+from scheduler import Cluster, NodeInfo, Pod, PodInfo, Shape, Verdict
 
 SUMS = 2000  # selections that are added up, for one node
 TRIALS = 24  # and those that are played out with every filter
+ALWAYS_NEEDED = ("cpu", "memory", "pods")  # the others may be ignored, or be devices
 ORDERS = 3  # in which the neighbours of one selection choose their new nodes
 
 
@@ -34,16 +35,20 @@ class Search:
         self._cluster, self._pod, self._verdict, self._resources = cluster, pod, verdict, resources
         self._keeps_budgets, self._intruders = keeps_budgets, intruders
         self._sums = 0
-        self._has_room: dict[object, bool] = {}  # by shape
+        self._has_room: dict[Shape, bool] = {}
 
     def might_go(self, pod: Pod) -> bool:
         """Whether any node has room for its requests, or it needs none."""
         if pod.shape not in self._has_room:
             nodes, room = self._cluster.nodes, self._cluster.nodes.present
-            for name in ("cpu", "memory", "pods"):  # the others may be ignored, or be devices
+            for name in ALWAYS_NEEDED:
                 room = room & (nodes.resource(name).free >= pod.requests.get(name, 0))
             self._has_room[pod.shape] = bool(room.any())
         return self._has_room[pod.shape] or pod.uid in self._intruders
+
+    @property
+    def without_room(self) -> list[Shape]:
+        return [shape for shape, has_room in self._has_room.items() if not has_room]
 
     def fewest_by_sums(self, row: NodeInfo, movable: Sequence[Pod]) -> int | None:
         """How many must go at least; None if all of them would not free enough."""
