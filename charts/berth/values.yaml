@@ -8,6 +8,10 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+scheduler:
+  # Runs `berth run`. Switch it off to install only the audit, the roles or federation.
+  enabled: true
+
 # Pods opt in with this spec.schedulerName. It also names each profile of `config` that has no name.
 schedulerName: berth
 
@@ -75,7 +79,7 @@ plugins:
   # A ConfigMap in the release's namespace. Each of its *.py keys is loaded as a plugin file.
   configMap: ""
   # More ClusterRole rules, for the kinds that your plugins watch (list, watch) or write (get,
-  # patch). Their read verbs also go to the cliRole.
+  # patch). Their read verbs also go to the audit, the cliRole and the drainRole.
   rules: []
 
 flowSchema:
@@ -120,6 +124,25 @@ federation:
     requests:
       cpu: 100m
       memory: 192Mi
+
+audit:
+  # Runs `berth audit --every`, with rights only to read. It needs no scheduler of Berth's.
+  enabled: false
+  every: 10m
+  # More flags for it, such as --skip=zone-loss.
+  extraArgs: []
+  serviceAccount:
+    existing: ""
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+
+drainRole:
+  # What `berth drain` needs: a ClusterRole, and a Role in kube-system for its lock.
+  enabled: false
+  # Whom to bind both to, such as {kind: Group, name: operators}.
+  subjects: []
 
 cliRole:
   # A read-only ClusterRole for audit, explain and the like. Bind it to whom you like.

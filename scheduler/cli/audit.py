@@ -9,6 +9,7 @@ from scheduler.cli.asking import (
     page_file,
     read_question,
 )
+from scheduler.cli.flags import add_serving_flags, port, positive_duration
 from scheduler.errors import UserError
 from scheduler.offline.output.answers import print_audit
 from scheduler.offline.output.audit_page import render_audit
@@ -37,6 +38,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--html", metavar="FILE", help="also draw the findings on a page")
     add_question_flags(parser)
+    group = parser.add_argument_group("keeping watch")
+    group.add_argument(
+        "--every",
+        type=positive_duration,
+        metavar="DURATION",
+        help="audit the live cluster so often until stopped, log the findings as they come and "
+        "go, and serve metrics",
+    )
+    add_serving_flags(group, "127.0.0.1")
+    group.add_argument(
+        "--page-port",
+        type=port,
+        metavar="PORT",
+        help="where the latest page is served, on loopback only (default: the one after --port)",
+    )
     parser.epilog = (
         "With -n, only that namespace's findings are reported. "
         "Exit status: 0 if no finding is an error, 1 if one is, 2 if the audit failed."
@@ -47,6 +63,10 @@ def run(args: argparse.Namespace) -> int:
     if not (checks := set(args.check or CHECKS) - set(args.skip)):
         raise UserError("no check is left to run")
     page = page_file(args)
+    if args.every:
+        from scheduler.cli.audit_every import keep_watch  # its libraries would slow one audit down
+
+        return keep_watch(checks, page, args)
     with progress_display() as progress:
         inventory, settings = read_question(args, progress)
         answer, subject = audit(checks, args.namespace, args.domain, inventory, settings, progress)

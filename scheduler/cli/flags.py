@@ -33,14 +33,17 @@ def add_daemon_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAMESPACE",
         help="the Lease's namespace (default: the context's or the service account's)",
     )
-    group = parser.add_argument_group("probes, metrics and logs")
+    add_serving_flags(parser.add_argument_group("probes, metrics and logs"), "0.0.0.0")
+
+
+def add_serving_flags(group: "argparse._ArgumentGroup", address: str) -> None:
     group.add_argument(
         "--bind-address",
-        default="0.0.0.0",
+        default=address,
         metavar="ADDRESS",
         help="where /healthz, /readyz and /metrics are served (default: %(default)s)",
     )
-    group.add_argument("--port", type=_port, default=10259, help="default: %(default)s")
+    group.add_argument("--port", type=port, default=10259, help="default: %(default)s")
     group.add_argument(
         "--log-level",
         type=str.lower,
@@ -70,7 +73,7 @@ def _boolean(text: str) -> bool:
     raise argparse.ArgumentTypeError(f"{text!r} is neither true nor false")
 
 
-def _port(text: str) -> int:
+def port(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
         raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
     return int(text)

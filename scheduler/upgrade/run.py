@@ -76,7 +76,7 @@ class Run:
 
     async def plan(self) -> DrainPlan:
         """It writes nothing."""
-        await self._events.until(self._behind)
+        await self._events.until(self.mirror.behind)
         self._names = self._chosen()
         names = self._names if self._request.start_over else self._to_do()
         return await self._plan([name for name in names if not self._is_resumed(name)])
@@ -199,7 +199,7 @@ class Run:
             )
 
         async def lacking() -> str:
-            if behind := self._behind():
+            if behind := self.mirror.behind():
                 return behind
             found.clear()
             found.append(await self.mirror.ask(plan))
@@ -253,10 +253,6 @@ class Run:
         """Another command's marks stay. A selector cannot find the nodes that it has replaced."""
         is_replacement = bool(mark.replaces) and not self._request.choice.names
         return name in self._names or mark.replaces in self._names or is_replacement
-
-    def _behind(self) -> str:
-        behind = self.mirror.behind()
-        return f"the API server to show its {some(behind)}" if behind else ""
 
     def _tell_of_lock(self, holder: str) -> None:
         text = f"Waiting up to {LEASE.duration:g} s, to see whether the run on {holder} is alive"

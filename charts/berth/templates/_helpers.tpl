@@ -68,7 +68,7 @@ app.kubernetes.io/component: scheduler
 {{- range (include "berth.config" . | fromYaml).profiles -}}
 {{- $names = append $names .schedulerName -}}
 {{- end -}}
-{{- if and .Values.placeholders.enabled (not (has "default-scheduler" $names)) -}}
+{{- if and .Values.scheduler.enabled .Values.placeholders.enabled (not (has "default-scheduler" $names)) -}}
 {{- .Values.placeholders.namespace | default (printf "%s-placeholders" (first $names | replace "." "-" | trunc 50)) -}}
 {{- end -}}
 {{- end }}
@@ -109,4 +109,48 @@ app.kubernetes.io/component: scheduler
 - apiGroups: [longhorn.io]
   resources: [replicas]
   verbs: {{ . }}
+{{- end }}
+
+{{/* Rules for all that the command line reads. It takes a list of the root and the verbs. */}}
+{{- define "berth.cliRules" -}}
+{{- $verbs := last . -}}
+{{ include "berth.readRules" $verbs }}
+# The templates that rollouts start from, and the pods that a new node gets.
+- apiGroups: [apps]
+  resources: [daemonsets, deployments]
+  verbs: {{ $verbs }}
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: {{ $verbs }}
+# The resources of the operators that Berth knows.
+- apiGroups: [elasticsearch.k8s.elastic.co]
+  resources: [elasticsearches]
+  verbs: {{ $verbs }}
+- apiGroups: [kafka.strimzi.io]
+  resources: [kafkanodepools, kafkas]
+  verbs: {{ $verbs }}
+- apiGroups: [postgresql.cnpg.io]
+  resources: [clusters]
+  verbs: {{ $verbs }}
+# What admission would add to new pods, and which it would refuse.
+- apiGroups: [""]
+  resources: [limitranges, resourcequotas]
+  verbs: {{ $verbs }}
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: {{ $verbs }}
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaimtemplates]
+  verbs: {{ $verbs }}
+{{- range $rule := (first .).Values.plugins.rules }}
+{{- $reads := list }}
+{{- range list "get" "list" "watch" }}
+{{- if or (has . $rule.verbs) (has "*" $rule.verbs) }}
+{{- $reads = append $reads . }}
+{{- end }}
+{{- end }}
+{{- if $reads }}
+- {{ merge (dict "verbs" $reads) $rule | toJson }}
+{{- end }}
+{{- end }}
 {{- end }}

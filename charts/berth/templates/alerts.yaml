@@ -1,4 +1,4 @@
-{{- if .Values.alerts.enabled -}}
+{{- if and .Values.alerts.enabled (or .Values.scheduler.enabled .Values.audit.enabled) -}}
 {{- $ours := printf "{job=%q,namespace=%q}" (include "berth.name" .) .Release.Namespace -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -8,6 +8,7 @@ metadata:
   labels: {{- merge (include "berth.labels" . | fromYaml) .Values.alerts.labels | toYaml | nindent 4 }}
 spec:
   groups:
+    {{- if .Values.scheduler.enabled }}
     - name: berth
       rules:
         - alert: BerthHasNoLeader
@@ -61,4 +62,33 @@ spec:
             severity: warning
           annotations:
             summary: Berth cannot write placeholders, so kube-scheduler may take a kept place. Its log says why.
+    {{- end }}
+    {{- if .Values.audit.enabled }}
+    {{- $job := printf "job=\"%s/%s-audit\"" .Release.Namespace (include "berth.name" .) }}
+    - name: berth-audit
+      rules:
+        - alert: BerthAuditError
+          expr: max by (check, namespace) (berth_audit_findings{ {{- $job -}} ,severity="error"}) > 0
+          for: 15m
+          labels:
+            severity: critical
+          annotations:
+            summary: A pod is stuck or could not restart, or a majority is lost. `berth audit -n NAMESPACE` says which.
+        - alert: BerthAuditWarning
+          expr: max by (check, namespace) (berth_audit_findings{ {{- $job -}} ,severity="warning"}) > 0
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: A loss or a drain would hurt a workload. `berth audit -n NAMESPACE` says what would help.
+        - alert: BerthAuditStale
+          expr: >-
+            absent(time() - berth_audit_last_success_timestamp_seconds{ {{- $job -}} }
+            < 2 * (berth_audit_interval_seconds{ {{- $job -}} } + berth_audit_duration_seconds{ {{- $job -}} }))
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The audit is not running or cannot see the cluster, so its findings are old. Read its log.
+    {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if or .Values.scheduler.enabled .Values.audit.enabled -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -7,3 +8,4 @@ metadata:
 data:
   config.yaml: |
     {{- include "berth.config" . | nindent 4 }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if .Values.scheduler.enabled -}}
 {{- $name := include "berth.name" . -}}
 {{- $labels := include "berth.schedulerLabels" . -}}
 {{- $selector := include "berth.schedulerSelector" . -}}
@@ -103,3 +104,4 @@ spec:
           configMap:
             name: {{ quote . }}
         {{- end }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if .Values.scheduler.enabled -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -8,3 +9,4 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: {{- include "berth.schedulerSelector" . | nindent 6 }}
+{{- end }}

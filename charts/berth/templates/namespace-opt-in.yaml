@@ -1,4 +1,7 @@
 {{- if .Values.namespaceOptIn.enabled -}}
+{{- if not .Values.scheduler.enabled -}}
+{{- fail "namespaceOptIn would give pods to a scheduler that scheduler.enabled switches off" -}}
+{{- end -}}
 {{- $name := printf "%s-opt-in" (include "berth.name" .) -}}
 {{- $label := "berth.scheduler/scheduler-name" -}}
 {{- $version := .Values.namespaceOptIn.apiVersion -}}

@@ -1,3 +1,4 @@
+{{- if .Values.scheduler.enabled -}}
 {{- $name := include "berth.name" . -}}
 {{- if not .Values.serviceAccount.existing -}}
 apiVersion: v1
@@ -100,3 +101,4 @@ subjects:
   - kind: ServiceAccount
     name: {{ include "berth.account" . }}
     namespace: {{ .Release.Namespace | quote }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if .Values.scheduler.enabled -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -12,3 +13,4 @@ spec:
     - name: http
       port: 10259
       targetPort: http
+{{- end }}

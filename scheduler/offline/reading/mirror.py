@@ -2,9 +2,11 @@
 
 import asyncio
 import gc
+import logging
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import Raw
@@ -22,6 +24,7 @@ from scheduler.offline.reading.cluster import load_stored
 from scheduler.offline.reading.inventory import Inventory
 from scheduler.offline.reading.kinds import ONLY_IN_FILES
 from scheduler.offline.reading.loading import Sources, load, note_extenders
+from scheduler.offline.records import some
 
 T = TypeVar("T")
 
@@ -70,22 +73,22 @@ class Collection:
 
 
 class Mirror:
-    def __init__(self, connection: Connection, setup: Setup, is_patient: bool = False) -> None:
-        """Unless it `is_patient`, a server that it cannot use from the start is a UserError."""
+    def __init__(self, connection: Connection, setup: Setup) -> None:
+        """A server that it cannot use from the start is a UserError. Later it keeps trying."""
         self._setup = setup
         kinds = [k for k in Inventory(setup.settings.kinds, 0).kinds if k not in ONLY_IN_FILES]
         self._collections = {kind: Collection() for kind in kinds}
         client = connection.client(connections=len(kinds))
-        options: dict[str, Any] = {"patience": None} if is_patient else {}
+        self._last_failure = ""
+        logging.getLogger(Watcher.__module__).setLevel(logging.ERROR)  # `behind` speaks for all
         self._watchers = {
             kind: Watcher(
                 client,
                 collection_path(kind),
                 collection,
-                on_restart=lambda _: None,
+                on_restart=partial(setattr, self, "_last_failure"),
                 optional=may_be_missing(kind),
                 other_paths=other_paths(kind),
-                **options,
             )
             for kind, collection in self._collections.items()
         }
@@ -100,10 +103,11 @@ class Mirror:
     def lacks(self, kind: Kind) -> bool:
         return self._watchers[kind].missing is not None
 
-    def behind(self) -> list[str]:
-        """The resources that it does not follow right now."""
-        late = (k for k, w in self._watchers.items() if not (w.is_watching or w.missing))
-        return [resource_of(collection_path(kind)) for kind in late]
+    def behind(self) -> str:
+        """What it waits for, unless it follows every kind right now."""
+        late = [k.plural for k, w in self._watchers.items() if not (w.is_watching or w.missing)]
+        cause = f" (last failure: {self._last_failure})" if self._last_failure else ""
+        return f"the API server to show its {some(late)}{cause}" if late else ""
 
     async def ask(self, question: Callable[[Inventory], T]) -> T:
         """About the cluster as it is now. The watches go on while another thread answers."""
