@@ -5,6 +5,7 @@ anti-affinity, on zonal disks or, every fourth one, on local ones. A fifth are D
 hard spread over the zones, and the rest plain Deployments. Two in three have a disruption budget.
 """
 
+from itertools import count
 from random import Random
 
 ZONE = "topology.kubernetes.io/zone"
@@ -151,3 +152,20 @@ def cluster(nodes, replicas, cpu):
             number += 1
     yield pod("stuck", pod_spec("stuck", 1000 * cpu), None, "data-stuck", namespace="default")
     yield from disk("data-stuck", "default", ZONE, "b")
+
+
+def full_cluster(nodes):
+    """Five pods of plain Deployments fill each node's CPUs, so a lost zone needs new nodes."""
+    yield from (node(number, 4) for number in range(nodes))
+    numbers = (number for number in count() if number % 5 > 1)
+    for millicores in (2000, 1000, 500, 250, 250):
+        for first in range(0, nodes, 10):
+            yield from workload(next(numbers), range(first, min(first + 10, nodes)), millicores)
+
+
+def hopeless_cluster(nodes):
+    """For every five nodes there is a pod that fits nowhere, and no two of them are alike."""
+    yield from (node(number, 4) for number in range(nodes))
+    for number in range(nodes // 5):
+        name = f"stuck-{number}"
+        yield pod(name, pod_spec(name, 5000 + number), None, namespace="default")

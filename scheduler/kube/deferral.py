@@ -7,8 +7,11 @@ This relies on the library's layout, so pyproject.toml bounds its version.
 """
 
 import sys
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
+from pkgutil import iter_modules
+from typing import Any
 
 _LIBRARY = "kubernetes_asyncio"
 _CLIENT = f"{_LIBRARY}.client"
@@ -23,13 +26,33 @@ _NEEDED = {
 
 def defer_generated_classes() -> None:
     """Has no effect once anything has imported the library."""
-    if _LIBRARY in sys.modules:
+    if not _defer_packages():
         return
-    for package in (_LIBRARY, _CLIENT, f"{_CLIENT}.models"):
-        _defer(package)
     import_module(f"{_CLIENT}.rest")
     for name, home in _NEEDED.items():
         setattr(sys.modules[_CLIENT], name, getattr(import_module(f"{_CLIENT}.{home}"), name))
+
+
+@cache
+def generated_model(name: str) -> Any:
+    """One class, such as V1Pod, without the others. None if the library has no such class."""
+    module = _model_modules().get(name.lower())
+    return module and getattr(import_module(f"{_CLIENT}.models.{module}"), name, None)
+
+
+@cache
+def _model_modules() -> dict[str, str]:
+    _defer_packages()
+    found = iter_modules(import_module(f"{_CLIENT}.models").__path__)
+    return {each.name.replace("_", ""): each.name for each in found}
+
+
+def _defer_packages() -> bool:
+    if _LIBRARY in sys.modules:
+        return False
+    for package in (_LIBRARY, _CLIENT, f"{_CLIENT}.models"):
+        _defer(package)
+    return True
 
 
 def _defer(name: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -76,14 +76,15 @@ class ApiServer:
         self.on_undo: Callable[[Callable[[], object]], None] = lambda _: None  # a trial's log
         # Each gets an object before and after a `write`, and may raise Refused.
         self.validators: dict[Kind, Callable[[Manifest, Manifest], None]] = {}
-        self._objects: dict[Kind, dict[str, Object]] = {kind: {} for kind in kinds}
-        self._views: dict[str, list[Kind]] = {}  # by the kind's plain name, and its qualified one
+        self._objects: dict[Kind, dict[str, Any]] = {kind: {} for kind in kinds}
+        self._views: dict[Kind | str, list[Kind]] = {}  # by class, plain name and qualified name
         for kind in self._objects:
             views = self._views.setdefault(qualified(kind.api_version, kind.kind), [])
             views.append(kind)
         for kind in self._objects:
             self._views.setdefault(kind.kind, self.views_of(kind))
         self._json: dict[Kind, dict[str, Json]] = {views[0]: {} for views in self._views.values()}
+        self._views |= {view: views for views in self._views.values() for view in views}
         self._manifests: dict[Kind, dict[str, Manifest]] = {}  # of the kinds that were asked for
         self._serials = count(1)
         self._version = 0
@@ -101,16 +102,17 @@ class ApiServer:
         return views[0] if views and is_ours else None
 
     def key(self, kind: Kind | str, name: str) -> str:
-        return f"default/{name}" if self.kind(kind).namespaced and "/" not in name else name
+        return f"default/{name}" if "/" not in name and self.kind(kind).namespaced else name
 
     def has(self, kind: Kind | str, key: str) -> bool:
         return key in self._json[self.kind(kind)]
 
     def objects(self, kind: type[AnyObject]) -> Mapping[str, AnyObject]:
-        return cast("Mapping[str, AnyObject]", self._objects[kind])
+        return self._objects[kind]
 
     def get(self, kind: type[AnyObject], key: str) -> AnyObject | None:
-        return self.objects(kind).get(key)
+        found: AnyObject | None = self._objects[kind].get(key)
+        return found
 
     def all(self, kind: type[AnyObject]) -> list[AnyObject]:
         return list(self.objects(kind).values())
@@ -147,8 +149,13 @@ class ApiServer:
     def load(self, kind: Kind | str, json: Json) -> Object:
         """Takes an object as a real server stored it, and tells no observer. Raises BadObject."""
         views = self.views_of(kind)
-        item = (items := [decode(view, json) for view in views])[0]
-        self._store(views, item.key, json, items)
+        item = decode(kind := views[0], json)
+        key, known = item.key, self._json[kind]
+        is_followed = kind in self._manifests or (kind is Pod and self.pod_indexes)
+        if len(views) > 1 or is_followed:
+            self._store(views, key, json, [item, *(decode(view, json) for view in views[1:])])
+        else:  # as for nearly all of a large cluster
+            known[key], self._objects[kind][key] = json, item
         if item.version.isdecimal() and len(item.version) < 20:
             self._version = max(self._version, int(item.version))
         return item
@@ -244,6 +251,8 @@ class ApiServer:
         self.patch(kind, name, {"metadata": {"deletionTimestamp": timestamp(self.now)}})
 
     def views_of(self, kind: Kind | str) -> list[Kind]:
+        if views := self._views.get(kind):
+            return views
         name = kind if isinstance(kind, str) else qualified(kind.api_version, kind.kind)
         if name not in self._views:
             raise KeyError(f"no plugin watches the kind {name}")
@@ -271,9 +280,7 @@ class ApiServer:
         self._announce(items, json)
         return items[0]
 
-    def _store(
-        self, views: list[Kind], key: str, json: Json | None, items: Sequence[Object]
-    ) -> None:
+    def _store(self, views: list[Kind], key: str, json: Json | None, items: Sequence[Any]) -> None:
         """Without JSON, it removes the object."""
         kind = views[0]
         old_json = self._json[kind].get(key)
@@ -289,7 +296,7 @@ class ApiServer:
         if kind in self._manifests:
             _set_entry(self._manifests[kind], key, self._manifest(kind, key) if items else None)
         if kind is Pod:
-            before, after = cast("Any", (old[0] if old else None, items[0] if items else None))
+            before, after = old[0] if old else None, items[0] if items else None
             for index in self.pod_indexes:
                 index(before, after)
         self.on_undo(partial(self._store, views, key, old_json, old))

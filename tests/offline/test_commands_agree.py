@@ -10,14 +10,16 @@ from random import Random
 import pytest
 
 from scheduler.model import Node
-from scheduler.model.node import UNREACHABLE, ZONE
+from scheduler.model.node import HOSTNAME, UNREACHABLE, ZONE
 from scheduler.offline.progress import progress_display
 from scheduler.offline.questions.audit import audit
 from scheduler.offline.questions.audit.findings import CHECKS
-from scheduler.offline.questions.drain_plan import drain_plan
+from scheduler.offline.questions.audit.spare_room import Loss
+from scheduler.offline.questions.drain_plan import Planning
+from scheduler.offline.questions.drain_plan.options import Options
 from scheduler.offline.questions.simulate import Play, Scenario
 from scheduler.offline.reading import Sources, load
-from scheduler.offline.simulation.outages import nodes_called
+from scheduler.offline.simulation import outages
 from scheduler.offline.simulation.simulator import Simulation
 from scheduler.registry import settings_for
 from scheduler.testing import node
@@ -28,15 +30,16 @@ SETTINGS, PROGRESS = settings_for(), progress_display()
 FOR_GOOD = {"key": UNREACHABLE.key, "operator": "Exists", "effect": "NoExecute"}
 
 
-def random_cluster(random):
-    free = {f"{'abc'[n % 3]}{n}": random.randint(3, 8) for n in range(random.randint(3, 6))}
+def random_cluster(random, most_nodes=6, most_cpu=8):
+    count = random.randint(3, most_nodes)
+    free = {f"{'abc'[n % 3]}{n}": random.randint(3, most_cpu) for n in range(count)}
     items = [node(name, zone=name[0], cpu=cpu) for name, cpu in free.items()]
-    for app in (f"app{number}" for number in range(random.randint(2, 6))):
+    for app in (f"app{number}" for number in range(random.randint(2, most_nodes))):
         cpu, zone, kind = random.randint(1, 3), random.choice("abc"), "Deployment"
         fields = random.choice(
             [
                 *[{}] * 5,
-                {"affinity": apart(app)},
+                {"affinity": apart(app, random.choice([HOSTNAME, ZONE]))},
                 {"topologySpreadConstraints": spread(app)},
                 {"nodeSelector": {ZONE: zone}},
                 {"tolerations": [FOR_GOOD]},
@@ -106,15 +109,37 @@ def is_as_meant(fate, inventory, lost):
     return any(each.cause == "rules" for each in fates)
 
 
+def test_a_loss_that_audit_does_not_try_is_harmless(reader, monkeypatch):
+    verdicts, judge = [], Loss.is_harmless
+
+    def findings(read, is_harmless):
+        monkeypatch.setattr(Loss, "is_harmless", is_harmless)
+        return audit(["zone-loss"], None, (), read(), SETTINGS, PROGRESS)[0].findings
+
+    for seed in SEEDS:
+        read = reader(random_cluster(Random(seed), most_nodes=12, most_cpu=12))
+        quick = findings(read, lambda loss: verdicts.append(judge(loss)) or verdicts[-1])
+        assert quick == findings(read, lambda _: False), seed
+    assert {*verdicts} == {True, False}
+
+
 @pytest.mark.parametrize("seed", SEEDS)
-def test_simulate_can_drain_what_the_plan_does(reader, seed):
-    """Each node alone, and the first wave of them all, since that starts from the same cluster."""
+def test_a_drain_in_the_plans_order_leaves_down_only_the_pods_that_the_plan_names(reader, seed):
     read = reader(random_cluster(Random(seed)))
     names = list(read().objects(Node))
     for chosen in (names, *([name] for name in names)):
-        inventory = read()
-        nodes = nodes_called(chosen, inventory)
-        for wave in drain_plan(nodes, None, False, inventory, SETTINGS, PROGRESS).waves[:1]:
-            forecast = simulate(read(), drained_nodes=wave.nodes)
-            assert not forecast.blocked, wave
-            assert {fate.pod for fate in forecast.pods if not fate.node} <= set(wave.down), wave
+        inventory, simulation = read(), Simulation(read(), SETTINGS)
+        nodes = outages.nodes_called(chosen, inventory.objects(Node))
+        plan = Planning(Options(), inventory, SETTINGS, PROGRESS).whole_plan(nodes)
+        with simulation.trial():
+            for wave in plan.waves:
+                drained = outages.nodes_called(wave.nodes, simulation.inventory.objects(Node))
+                outages.take_out(drained, outages.DRAINED, simulation)
+                outages.evict_in_turn(list(map(simulation.pod, wave.evictions)), simulation)
+                assert not simulation.bound_to(drained), wave
+                assert {k for k in wave.evictions if not simulation.node_of(k)} <= {*wave.down}
+                outages.bring_back(drained, simulation)
+                simulation.wake(wave.down)
+                simulation.settle()
+                assert all(map(simulation.node_of, wave.down)), wave
+                assert not simulation.preempted

@@ -1,6 +1,7 @@
 """The kind of obstacle that keeps a pod from running."""
 
 import dataclasses
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,20 +26,35 @@ class Trouble(NamedTuple):
     waits_for: str | None = None
 
 
+class Troubles:
+    """Of the simulation as it stands. Replicas share an answer, so it must not change meanwhile."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
+        self._found: dict[Hashable, Trouble] = {}
+
+    def of(self, key: str) -> Trouble:
+        """A pod that is pending, is not made, or is gone for good."""
+        simulation = self._simulation
+        if (pod := simulation.pod(key)) is None:
+            if (why := simulation.controllers.why_not_made(key)) is None:
+                return Trouble(OtherCause.NO_CONTROLLER, "nothing would make this pod again")
+            first = why.waits_for
+            behind = self.of(first).cause if first else Cause.RULES
+            return Trouble(why.cause or behind, str(why), first or None)
+        if pod.node_name:
+            why_not = f"it tolerates an unreachable node for good, so it stays on {pod.node_name}"
+            return Trouble(Cause.RULES, "it is not ready" if simulation.node_of(key) else why_not)
+        kind = simulation.kind_of_pending(pod)
+        if kind not in self._found:
+            waiting = simulation.why_pending(pod)
+            cause = Cause.RULES if waiting.is_gated else _cause(pod, waiting.causes, simulation)
+            self._found[kind] = Trouble(cause, waiting.message)
+        return self._found[kind]
+
+
 def why_not_running(key: str, simulation: Simulation) -> Trouble:
-    """Of a pod that is pending, is not made, or is gone for good."""
-    if (pod := simulation.pod(key)) is None:
-        if (why := simulation.controllers.why_not_made(key)) is None:
-            return Trouble(OtherCause.NO_CONTROLLER, "nothing would make this pod again")
-        first = why.waits_for
-        behind = why_not_running(first, simulation).cause if first else Cause.RULES
-        return Trouble(why.cause or behind, str(why), first or None)
-    if pod.node_name:
-        why_not = f"it tolerates an unreachable node for good, so it stays on {pod.node_name}"
-        return Trouble(Cause.RULES, "it is not ready" if simulation.node_of(key) else why_not)
-    waiting = simulation.why_pending(pod)
-    cause = Cause.RULES if waiting.is_gated else _cause(pod, waiting.causes, simulation)
-    return Trouble(cause, waiting.message)
+    return Troubles(simulation).of(key)
 
 
 def _cause(pod: Pod, of_its_group: frozenset[Cause], simulation: Simulation) -> Cause:

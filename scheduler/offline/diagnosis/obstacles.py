@@ -40,13 +40,12 @@ def unobstructed(obstacles: list[Obstacle], among: Mask) -> Mask:
     return among
 
 
-def by_obstacles(obstacles: list[Obstacle], among: Mask) -> list[tuple[list[Obstacle], list[int]]]:
+def by_obstacles(obstacles: list[Obstacle], among: Mask) -> list[tuple[list[Obstacle], Mask]]:
     """Nodes with the same obstacles; first those with the fewest, then the larger groups."""
     groups: list[tuple[tuple[int, ...], Mask]] = [((), among)] if among.any() else []
     for index, (_, refusal, *_) in enumerate(obstacles):
         halves = [((*held, index), rows & refusal.rows) for held, rows in groups]
         halves += [(held, without(rows, refusal.rows)) for held, rows in groups]
         groups = [(held, rows) for held, rows in halves if rows.any()]
-    listed = [(held, np.flatnonzero(rows).tolist()) for held, rows in groups]
-    listed.sort(key=lambda pair: (len(pair[0]), -len(pair[1]), pair[0]))
-    return [([obstacles[index] for index in held], rows) for held, rows in listed]
+    groups.sort(key=lambda pair: (len(pair[0]), -np.count_nonzero(pair[1]), pair[0]))
+    return [([obstacles[index] for index in held], rows) for held, rows in groups]

@@ -1,11 +1,13 @@
 """Looks for small changes that would let a pending pod run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
+import numpy as np
 from msgspec.structs import replace
 
-from scheduler import Cause, Node, Pod
+from scheduler import Cause, Integers, Node, Nodes, Pod
+from scheduler.model.node import HOSTNAME
 from scheduler.offline.diagnosis.changes import (
     Change,
     admitting,
@@ -38,6 +40,7 @@ class Remedies:
         self._simulation, self._cluster = simulation, simulation.cluster
         self._pod, self._rehearsal = pod, Rehearsal(pod, simulation)
         self._copied: set[str] = set()  # the zones for which a further node would do
+        self._in_vain: set[Hashable] = set()  # the kinds of node of which none would
 
     def suggest(self, obstacles: list[Obstacle]) -> list[Suggestion]:
         """The least that could be done comes first, and one of a kind for each zone."""
@@ -51,14 +54,15 @@ class Remedies:
     def _candidates(self, obstacles: list[Obstacle]) -> list[Node]:
         """Those that lack least, from each group and zone in turn. Near its volumes come first."""
         nodes, wanted = self._cluster.nodes, self._pod.requests.items()
-
-        def lack(row: int) -> float:
-            return sum(max(0, count - nodes.rows[row].free(name)) / count for name, count in wanted)
-
+        lack = np.zeros(nodes.size)
+        for name, count in wanted:
+            lack += (float(count) - nodes.resource(name).free).clip(0) / max(count, 1)
+        in_order = _by_name(nodes)
+        in_order = in_order[np.argsort(lack[in_order], kind="stable")]
         lines: dict[bool, dict[tuple[int, str], list[Node]]] = {False: {}, True: {}}
         for number, (held, rows) in enumerate(by_obstacles(obstacles, nodes.present)):
             own = lines[any(each.cause is Cause.VOLUME for each in held)]
-            for row in sorted(rows, key=lambda row: (lack(row), nodes[row].name)):
+            for row in in_order[rows[in_order]].tolist():
                 own.setdefault((number, zone_of(nodes[row])), []).append(nodes[row])
         in_turn = (chain.from_iterable(zip_longest(*each.values())) for each in lines.values())
         return list(islice(filter(None, chain(*in_turn)), MOST_CANDIDATES))
@@ -110,12 +114,25 @@ class Remedies:
     def _with_a_copy(self, node: Node) -> Iterator[_Found]:
         zone = zone_of(node)
         text = f"add a node like {node.name}" + (f" in zone {zone}" if zone else "")
+        if (kind := self._kind_of(node)) in self._in_vain:
+            return
         with self._simulation.trial():
             (name,) = add_copies(node, 1, self._simulation)
             found = self._rehearsal.play([], self._cluster.nodes[self._cluster.nodes.index(name)])
         if found:
             self._copied.add(zone)
             yield 4, ("add a node",), replace(found, changes=[text], node=None)
+        else:
+            self._in_vain.add(kind)
+
+    def _kind_of(self, node: Node) -> Hashable:
+        """Equal if copies would be alike to the pod. Nodes differ in their storage and devices."""
+        pod = self._pod
+        claims = self._cluster.storage.claims_of(pod)
+        if pod.resource_claims or pod.shape.extended or not all(each.is_bound for each in claims):
+            return node.name
+        labels = frozenset(item for item in node.labels.items() if item[0] != HOSTNAME)
+        return labels, node.taints, frozenset(node.allocatable.items()), node.features
 
     def _fewest(self, node: Node, changes: list[Change]) -> list[Change]:
         for change in list(changes):
@@ -143,3 +160,9 @@ class Remedies:
             runs = other.node_name and is_alive(other) and not is_node_bound(other)
             if runs and not simulation.budgets.refusal(other):
                 yield moving(other, 4.5)
+
+
+def _by_name(nodes: Nodes) -> Integers:
+    """Their rows."""
+    names = (node.name for node in nodes)
+    return nodes.cached(_by_name, lambda: np.array([*map(nodes.index, sorted(names))], np.int64))

@@ -116,13 +116,16 @@ def _clauses(pod: Pod, obstacles: list[Obstacle], among: Mask, cluster: Cluster)
     nodes = cluster.nodes
     groups = by_obstacles(obstacles, among)
     groups.sort(key=lambda group: (len(group[0]), any(o.cause is not Cause.ROOM for o in group[0])))
-    for held, rows in groups[:_MOST_GROUPS]:
-        short_of = [each.refusal.short_of for each in held if each.refusal.short_of]
-        row = max(rows, key=lambda row: [nodes.rows[row].free(name) for name in short_of])
+    for held, mask in groups[:_MOST_GROUPS]:
+        rows = best = np.flatnonzero(mask)
+        for name in filter(None, (each.refusal.short_of for each in held)):
+            free = nodes.resource(name).free[best]
+            best = best[free == free.max()]
+        row = int(best[0])
         phrases = dict.fromkeys(_phrase(each, pod, nodes[row], cluster) for each in held)
         alike = f" (and {len(rows) - 1:,} more alike)" if len(rows) > 1 else ""
         yield f"{nodes[row].name} {' and '.join(phrases)}{alike}"
-    if others := sum(len(rows) for _, rows in groups[_MOST_GROUPS:]):
+    if others := sum(np.count_nonzero(rows) for _, rows in groups[_MOST_GROUPS:]):
         yield f"{others:,} more node(s) have other obstacles"
 
 

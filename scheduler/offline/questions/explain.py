@@ -233,7 +233,8 @@ def _decide(pod: Pod, simulation: Simulation, answer: Explanation) -> None:
         answer.message = waiting.message
 
 
-def _describe(obstacles: list[Obstacle], rows: list[int], simulation: Simulation) -> NodeGroup:
+def _describe(obstacles: list[Obstacle], among: Mask, simulation: Simulation) -> NodeGroup:
+    rows = np.flatnonzero(among).tolist()
     nodes = [simulation.cluster.nodes[row] for row in rows]
     return NodeGroup(
         nodes=sorted(node.name for node in nodes),

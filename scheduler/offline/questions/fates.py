@@ -3,7 +3,7 @@
 from typing import Literal
 
 from scheduler import Cause
-from scheduler.offline.diagnosis.causes import why_not_running
+from scheduler.offline.diagnosis.causes import Troubles
 from scheduler.offline.diagnosis.volumes import VolumeLink, volume_links
 from scheduler.offline.records import Record, zone_of
 from scheduler.offline.simulation.pods import OtherCause
@@ -28,10 +28,10 @@ class Fate(Record):
     volumes: list[VolumeLink] = []
 
 
-def complete(fate: Fate, simulation: Simulation) -> None:
+def complete(fate: Fate, troubles: Troubles, simulation: Simulation) -> None:
     if pod := simulation.pod(fate.pod) or simulation.controllers.predecessor(fate.pod):
         fate.volumes = list(volume_links(pod, simulation.cluster))
     if node := simulation.node_of(fate.pod):
         fate.node, fate.zone = node.name, zone_of(node) or None
     else:
-        fate.cause, fate.message, fate.waits_for = why_not_running(fate.pod, simulation)
+        fate.cause, fate.message, fate.waits_for = troubles.of(fate.pod)

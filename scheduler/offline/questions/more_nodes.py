@@ -1,8 +1,11 @@
 """The fewest copies of a node with which a simulation goes well."""
 
 from collections import Counter
+from collections.abc import Hashable
+from math import ceil
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from rich.progress import Progress
 
 from scheduler.model import Node
@@ -24,12 +27,16 @@ class _Attempt(NamedTuple):
     failures: int
     has_spare_copy: bool
     why_no_more: str
+    lacking: float  # copies, by the sums of what is still pending
 
 
 def with_more_nodes(
     like: str, simulation: Simulation, scenario: Scenario, progress: Progress
 ) -> Forecast:
-    """Each number is played from the start in a trial, and the best one for good."""
+    """Each number is played from the start in a trial, and the best one for good.
+
+    A play is costly, so sums say which number to try next. Where they fail, the steps double.
+    """
     (model,) = nodes_called([like], simulation.inventory.objects(Node))
     task = progress.add_task("Adding nodes", total=None)
 
@@ -39,20 +46,24 @@ def with_more_nodes(
             names = add_copies(model, count, simulation)
             outcome = Play(simulation, scenario, progress).outcome()
             why = _why_no_more(model, names, outcome, simulation) if names else ""
-            return _Attempt(count, outcome.failures, _has_spare_copy(names, simulation), why)
+            is_spare = _has_spare_copy(names, simulation)
+            lacking = _copies_lacking(model, outcome, simulation) if outcome.failures else 0
+            return _Attempt(count, outcome.failures, is_spare, why, lacking)
 
-    best, too_few, count, why = attempt(0), -1, 0, None
+    best = latest = before = attempt(0)
+    too_few, count, step, why = -1, 0, 1, None
     while best.failures and why is None:
-        tried, count = count, max(2 * count, 1)
-        latest = attempt(count)
+        tried, count = count, min(count + max(_further(before, latest), step), MOST_COPIES)
+        before, latest, step = latest, attempt(count), 2 * step
         if latest.failures < best.failures:
             best, too_few = latest, tried
         elif count - tried >= latest.failures or latest.has_spare_copy:
             why = latest.why_no_more
         if why is None and count >= MOST_COPIES and best.failures:
             why = f"{MOST_COPIES:,} copies of {model.name} are not enough, and no more were tried"
+    step = 1
     while best.copies - too_few > 1:
-        middle = attempt((best.copies + too_few) // 2)
+        middle, step = attempt(max((best.copies + too_few) // 2, best.copies - step)), 2 * step
         if middle.failures <= best.failures:
             best = middle
         else:
@@ -65,6 +76,28 @@ def with_more_nodes(
         forecast.why_no_more_nodes = why
         simulation.inventory.note(why)
     return forecast
+
+
+def _further(before: _Attempt, latest: _Attempt) -> int:
+    """Scraps of room go unused, so further copies are taken to help as much as the last did."""
+    gain, added = before.lacking - latest.lacking, latest.copies - before.copies
+    return ceil(latest.lacking * (min(max(added / gain, 1), 4) if gain > 0 else 1))
+
+
+def _copies_lacking(model: Node, outcome: Forecast, simulation: Simulation) -> float:
+    """Within a trial. Only the pods that would fit on an empty copy count."""
+    keys = [fate.pod for fate in outcome.pods if not simulation.node_of(fate.pod)]
+    pods = [simulation.pod(key) or simulation.controllers.predecessor(key) for key in keys]
+    (name,) = add_copies(model, 1, simulation)
+    nodes, asked = simulation.cluster.nodes, Counter[str]()
+    there, row = nodes.named([name]), nodes.rows[nodes.index(name)]
+    fits: dict[Hashable, bool] = {}
+    for pod in filter(None, pods):
+        if (kind := pod.signature) not in fits:
+            fits[kind] = simulation.verdict(replace(pod, uid="(new)", node_name=""), there).fits
+        if fits[kind]:
+            asked.update(pod.requests)
+    return max((n / row.free(r) for r, n in asked.items() if row.free(r) > 0), default=0)
 
 
 def _has_spare_copy(names: list[str], simulation: Simulation) -> bool:

@@ -10,6 +10,7 @@ from scheduler.memory.builders import known_topology_keys
 from scheduler.model import Node, Pod
 from scheduler.model.csi import NodeDrivers
 from scheduler.model.storage import Claim, StorageClass
+from scheduler.offline.diagnosis.causes import Troubles
 from scheduler.offline.questions.fates import Fate, complete
 from scheduler.offline.reading import Inventory
 from scheduler.offline.reading.inventory import RefusedChange, Unjudged
@@ -67,8 +68,9 @@ class Play:
         """Plays it for good, and says why each pod that does not run would not."""
         simulation, inventory = self._simulation, self._inventory
         forecast = self.outcome(in_other_orders=True)
+        troubles = Troubles(simulation)
         for fate in self._progress.track(forecast.pods, description="Finding causes"):
-            complete(fate, simulation)
+            complete(fate, troubles, simulation)
             _own_up_to_guesses(fate, self._guessed, simulation)
         if self._competing:
             count = self._competing
@@ -172,22 +174,27 @@ class Play:
         lost = self._out[_IN_A_LOST_ZONE] + self._out[outages.LOST]
 
         def play(last: Collection[str]) -> list[Pod]:
-            return outages.lose(lost, simulation, last) + outages.drain(drained, simulation, last)
+            displaced = outages.lose(lost, simulation, last) if lost else []
+            return displaced + (outages.drain(drained, simulation, last) if drained else [])
 
         pending = [key for key in (*earlier, *fates) if not simulation.node_of(key)]
         hit = dict.fromkeys(map(simulation.controllers.of, simulation.bound_to(lost + drained)))
+        hit |= dict.fromkeys(daemon_sets := simulation.controllers.daemon_sets() if lost else [])
         rolling = {roller.workload for roller in rollers}
         rollers = [*rollers, *under_way((w for w in hit if w and w not in rolling), simulation)]
         for state, nodes in self._out.items():
             outages.take_out(nodes, state, simulation)
         displaced, at_risk = Orders(simulation).play(play) if in_other_orders else (play(()), [])
-        simulation.wake(pending)
-        simulation.settle()
+        if pending:
+            simulation.wake(pending)
+            simulation.settle()
+        lost_names = {node.name for node in lost}
+        for daemons in daemon_sets:
+            daemons.give_up(lost_names)
         for roller in rollers:
             roller.resume()
         fates = fates | {k: fate for k, fate in self._successors(rollers).items() if k not in fates}
         fates = {key: fate for key, fate in fates.items() if self._is_wanted(key)}  # but daemons
-        lost_names = {node.name for node in lost}
         for pod in displaced:
             if pod.owner and not self._is_wanted(pod.key):  # its workload has given it up
                 continue

@@ -17,6 +17,7 @@ from scheduler.offline.reading.inventory import Inventory, WorkloadName
 from scheduler.offline.reading.kinds import WORKLOAD_KINDS, Autoscaler
 from scheduler.offline.reading.names import require_dns_label, require_object_name
 from scheduler.offline.reading.pods import create_pod
+from scheduler.offline.reading.schema import checked
 from scheduler.offline.reading.templates import runs_on_its_own, template_of
 from scheduler.offline.reading.updates import record_update
 from scheduler.plugins.devices.model.claims import ResourceClaim
@@ -24,6 +25,7 @@ from scheduler.text.yaml_reading import MAX_DEPTH
 
 # Applying their manifests again would not undo a binding.
 _KEPT_IF_THERE = (Volume, ResourceClaim)
+_MAY_BE_A_CHANGE = frozenset((*WORKLOAD_KINDS, Budget, Node))
 
 
 class Applier:
@@ -38,7 +40,7 @@ class Applier:
         if kind is Claim and is_change and inventory.has(Claim, identify(document.raw).key):
             self.create(kind, document)
             return
-        if kind not in (*WORKLOAD_KINDS, Budget, Node):
+        if kind not in _MAY_BE_A_CHANGE:
             self._doubt_its_name(inventory.load(kind, document.raw), document)
             return
         self._doubt_its_name(identity := identify(document.raw), document)
@@ -135,8 +137,6 @@ def manifest_of(document: Document) -> Manifest:
 
 
 def checked_manifest(document: Document, unknown_fields: list[str]) -> Manifest:
-    from scheduler.offline.reading.schema import checked  # as slow to import as the client
-
     return checked(manifest_of(document), unknown_fields)
 
 

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import msgspec
 from msgspec import Raw
@@ -32,7 +32,7 @@ _LOG = re.compile(
 )
 
 
-class Origin(NamedTuple):
+class Origin(msgspec.Struct, frozen=True, gc=False):
     """Where an object is. In JSON the line is only looked for if someone asks."""
 
     source: str
@@ -59,7 +59,7 @@ class _Head(msgspec.Struct, rename="camel", gc=False):
     items: Raw = Raw()
 
 
-class Document(NamedTuple):
+class Document(msgspec.Struct, frozen=True, gc=False):
     api_version: str
     kind: str
     raw: bytes | Raw
@@ -72,7 +72,7 @@ class Document(NamedTuple):
 
 
 _values = msgspec.json.Decoder(Raw)
-_head = msgspec.json.Decoder(_Head | None)
+_head = msgspec.json.Decoder(_Head | list[Raw] | None)
 _items = msgspec.json.Decoder(list[Raw] | None)
 
 
@@ -201,22 +201,23 @@ def _parse_yaml(text: str, source: str, progress: Progress, note: Note) -> Itera
 
 def _unpack(raw: Raw, origin: Origin, parent: _Head | None = None) -> Iterator[Document]:
     """The objects in an object, a List or an array. A typed List's items have no kind."""
+    items: list[Raw] | None
     try:
-        if memoryview(raw)[0] == ord("["):
-            head, items = parent, _items.decode(raw)
-        elif (head := _head.decode(raw)) is None:
+        if (head := _head.decode(raw)) is None:
             return
-        elif (head.kind or "").endswith("List") and len(head.items) > 0:
-            items = _items.decode(head.items)
+        if isinstance(head, list):
+            items = head
+        elif len(head.items) > 0 and (head.kind or "").endswith("List"):
+            items, parent = _items.decode(head.items), head
             yield Document(head.api_version or "", head.kind or "", b"", origin, is_stored=True)
         else:
             yield _document(head, raw, origin, parent)
             return
     except msgspec.DecodeError as error:
         raise UserError(f"{origin}: not a Kubernetes object: {error}") from None
+    source, data = origin.source, origin.within[0] if origin.within else None
     for item in items or ():
-        place = Origin(origin.source, within=(origin.within[0], item)) if origin.within else origin
-        yield from _unpack(item, place, head)
+        yield from _unpack(item, Origin(source, 0, (data, item)) if data else origin, parent)
 
 
 def _document(head: _Head, raw: Raw, origin: Origin, parent: _Head | None) -> Document:

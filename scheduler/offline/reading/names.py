@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 _WORD = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_DNS_LABEL = re.compile(_WORD)
+_DNS_LABEL = re.compile(r"[a-z0-9][-a-z0-9]{0,62}+(?<!-)")
 _SUBDOMAIN = re.compile(rf"{_WORD}(\.{_WORD})*")
 _LABEL_PART = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?")
 _NAMED_BY_DNS_LABEL = ("Namespace", "Service", "StatefulSet")
@@ -12,6 +12,8 @@ _ENDS = "with a letter or digit at each end"
 
 
 def require_object_name(kind: str, name: str) -> None:
+    if _DNS_LABEL.fullmatch(name):  # which suits every kind
+        return
     if kind in _NAMED_BY_DNS_LABEL:
         require_dns_label(name, "metadata.name")
     elif kind == "PodDisruptionBudget":  # which only has to fit in a URL's path
@@ -23,8 +25,8 @@ def require_object_name(kind: str, name: str) -> None:
 
 
 def require_dns_label(name: str, field: str) -> None:
-    is_valid = len(name) <= 63 and bool(_DNS_LABEL.fullmatch(name))
-    _require(name, is_valid, field, f"at most 63 of a-z, 0-9 and -, {_ENDS}")
+    if not _DNS_LABEL.fullmatch(name):
+        _require(name, False, field, f"at most 63 of a-z, 0-9 and -, {_ENDS}")
 
 
 def require_labels(labels: Mapping[str, str], field: str) -> None:

@@ -3,8 +3,7 @@
 from functools import cache
 from typing import Any
 
-from kubernetes_asyncio.client import models
-
+from scheduler.kube.deferral import generated_model
 from scheduler.memory.server import Manifest
 from scheduler.offline.reading.names import require_dns_label, require_labels
 from scheduler.text.spelling import did_you_mean
@@ -43,7 +42,7 @@ def checked(manifest: Manifest, unknown_fields: list[str]) -> Manifest:
     group = manifest.get("apiVersion", "").rpartition("/")[0]
     # The kinds of devices have a check of their own, which knows the newest fields.
     is_custom = group == "resource.k8s.io" or ("." in group and not group.endswith(".k8s.io"))
-    if is_custom or not hasattr(models, described):
+    if is_custom or not generated_model(described):
         metadata = _check(
             manifest.get("metadata") or {}, "V1ObjectMeta", "metadata", unknown_fields
         )
@@ -54,7 +53,7 @@ def checked(manifest: Manifest, unknown_fields: list[str]) -> Manifest:
 
 @cache
 def _fields(model: str) -> dict[str, str]:
-    described = getattr(models, model)
+    described = generated_model(model)
     return {described.attribute_map[name]: kind for name, kind in described.openapi_types.items()}
 
 
@@ -83,7 +82,7 @@ def _check(value: Any, kind: str, path: str, unknown: list[str], is_quantity: bo
         if path.endswith(_LABELS):
             require_labels(entries, path)
         return entries
-    if not hasattr(models, kind):
+    if not generated_model(kind):
         return value
     _require(value, dict, path)
     fields, result = _fields(kind), {}

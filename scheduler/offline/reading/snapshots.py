@@ -115,6 +115,8 @@ def _header(data: bytes) -> Header | None:
     if b'"berth"' not in data[:_HEADER_STARTS_WITHIN]:
         return None
     try:
-        return msgspec.json.decode(data, type=_List).berth
+        first_line = data[: data.find(b"\n")]  # as it was written, its items begin on the next
+        is_as_written = first_line.startswith(START) and first_line.endswith(b"[")
+        return msgspec.json.decode(first_line + b"]}" if is_as_written else data, type=_List).berth
     except msgspec.DecodeError:
         return None

@@ -225,6 +225,12 @@ class Simulation:
     def plugins_of(self, pod: Pod) -> list[Plugin]:
         return list(self.engine.dry_run.profile_of(pod).plugins)
 
+    def kind_of_pending(self, pod: Pod) -> Hashable:
+        """Equal for pods that are pending for the same reasons."""
+        waiting = self._trials.waiting.get(pod.uid)
+        is_its_own = waiting is None or self.engine.cluster.holds_for(pod)
+        return pod.uid if is_its_own else (pod.signature, waiting)
+
     def why_pending(self, pod: Pod) -> Waiting:
         if waiting := self._trials.waiting.get(pod.uid):
             return waiting._replace(message=waiting.message or self.verdict(pod).message())

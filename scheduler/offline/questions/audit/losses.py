@@ -10,6 +10,7 @@ from scheduler import Cause, Node, Pod, PodInfo
 from scheduler.offline.diagnosis.causes import cause_among
 from scheduler.offline.questions.audit.domains import Domains
 from scheduler.offline.questions.audit.findings import Finding, Subject, finding
+from scheduler.offline.questions.audit.spare_room import Loss
 from scheduler.offline.records import amount, some, zone_of
 from scheduler.offline.simulation.outages import LOST, lose, take_out
 from scheduler.offline.simulation.pods import OtherCause
@@ -59,7 +60,8 @@ def domain_loss(subject: Subject) -> Iterator[Finding]:
 
 def _losing_each(check: str, domains: Domains, more: str, subject: Subject) -> Iterator[Finding]:
     for value, nodes in subject.track(list(domains.nodes.items()), f"Losing each {domains.key}"):
-        if any(map(domains.concerns, subject.simulation.bound_to(nodes))):
+        is_of_concern = any(map(domains.concerns, subject.simulation.bound_to(nodes)))
+        if is_of_concern and not Loss(nodes, subject.spare_nodes, subject.simulation).is_harmless():
             for harm, pods in _harms(check, nodes, subject):
                 if own := list(filter(domains.concerns, pods)):
                     yield _finding(

@@ -5,6 +5,7 @@ costs the time of the trial.
 """
 
 from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,30 +22,51 @@ from scheduler.plugins.spread import HARD, PodTopologySpread
 _Rule = tuple[PodQuery, str]  # the pods that it counts, and its topology key
 
 
+class _Fit(NamedTuple):
+    uid: str  # of the replica that was asked about
+    nodes: int
+    rows: bytes
+
+
 class SpareNodes:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation, self._cluster = simulation, simulation.cluster
         profiles = simulation.engine.profiles.values()
         self._is_knowable = all(_is_known(p) for profile in profiles for p in profile.plugins)
         self._rules: dict[Shape, list[_Rule]] = {}
-        self._fits: dict[Hashable, tuple[str, int]] = {}  # a pod's UID, and on how many nodes
+        self._fits: dict[Hashable, _Fit] = {}
+        self._counts: dict[str, int] = {}  # by UID
 
     def count(self, pod: Pod) -> int:
         """On how many other nodes it would fit at least; below 0 if perhaps not on its own either.
 
-        The answer is kept for the pod's replicas, so ask only outside trials.
+        The answer is kept, also for the pod's replicas, so ask only outside trials.
         """
-        cluster, node = self._cluster, self._cluster.nodes.get(pod.node_name)
-        if not (node and self._is_knowable and self._comes_back_as_it_is(pod)):
-            return -1
-        kind = pod.signature, *(node.labels.get(key) for _, key in self._wide_rules(pod))
-        if kind not in self._fits:
+        if (count := self._counts.get(pod.uid)) is None:
+            count = -1
+            is_known = self._is_knowable and self._cluster.nodes.get(pod.node_name)
+            if is_known and self._comes_back_as_it_is(pod):
+                fit = self._fit(pod)
+                count = fit.nodes - (1 if fit.uid == pod.uid else 2)
+            self._counts[pod.uid] = count
+        return count
+
+    def rows(self, pod: Pod) -> bytes:
+        """The nodes on which a pod without claims would fit, as packed bits."""
+        return self._fit(pod).rows
+
+    def _fit(self, pod: Pod) -> _Fit:
+        cluster, kind = self._cluster, pod.signature
+        if rules := self.wide_rules(pod):
+            labels = cluster.nodes[cluster.nodes.index(pod.node_name)].labels
+            kind = kind, *[labels.get(key) for _, key in rules]
+        if (fit := self._fits.get(kind)) is None:
             with cluster.trial():
                 cluster.remove_pod(pod.uid)
                 feasible = self._simulation.verdict(replace(pod, node_name="")).feasible
-            self._fits[kind] = pod.uid, int(np.count_nonzero(feasible))
-        uid, count = self._fits[kind]
-        return count - 1 if uid == pod.uid else count - 2
+            rows = b"" if pod.claims else np.packbits(feasible).tobytes()
+            fit = self._fits[kind] = _Fit(pod.uid, int(np.count_nonzero(feasible)), rows)
+        return fit
 
     def can_lose(self, node: Node) -> bool:
         """Whether each of its pods waits for its disk, or has a node that no other could take."""
@@ -55,7 +77,7 @@ class SpareNodes:
             workload = simulation.controllers.of(pod)
             if is_never_evicted(pod) or (workload and workload.down):
                 return False
-            for query, _ in self._wide_rules(pod):
+            for query, _ in self.wide_rules(pod):
                 others = (other for other in pods if other is not pod)
                 if any(self._cluster.selects(query, o.namespace, o.labels) for o in others):
                     return False
@@ -87,7 +109,7 @@ class SpareNodes:
         volume = claim and claim.is_bound and storage.volume_of(claim)
         return not volume or (volume.is_for_one_node and len(storage.users[claim_key]) > 1)
 
-    def _wide_rules(self, pod: Pod) -> list[_Rule]:
+    def wide_rules(self, pod: Pod) -> list[_Rule]:
         """Its hard rules by which one pod's place can open or close more than one node."""
         if (rules := self._rules.get(pod.shape)) is None:
             rules = self._rules[pod.shape] = list(self._find_wide_rules(pod))

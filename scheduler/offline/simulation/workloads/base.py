@@ -21,6 +21,7 @@ from scheduler.offline.reading.pods import (
     owned_by,
     unscheduled,
 )
+from scheduler.offline.reading.schema import checked
 from scheduler.offline.reading.templates import could_have_made, template_of, whole_digest
 from scheduler.offline.simulation.pods import NotMade, OtherCause, is_alive
 from scheduler.offline.simulation.workloads.spec import spec_and_status
@@ -76,8 +77,6 @@ class Workload:
     @cached_property
     def manifest(self) -> Manifest:
         """Empty if there is no such object."""
-        from scheduler.offline.reading.schema import checked  # as slow to import as the client
-
         return checked(self._inventory.manifest(self.stored), []) if self.stored else {}
 
     @property

@@ -1,6 +1,6 @@
 """DaemonSets: a pod for each node that their selector and tolerations allow."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 import msgspec
@@ -56,6 +56,11 @@ class DaemonPods(Workload):
         for name in bare:
             key = f"{self.name.key}-{name}"
             self.want(self.free_key() if self._is_taken(key) else key, Vacancy(node_name=name))
+
+    def give_up(self, node_names: Collection[str]) -> None:
+        """It wants no pod on a node that is lost."""
+        for key in [key for key, each in self.vacancies.items() if each.node_name in node_names]:
+            self.want(key, None)
 
     def strategy(self, restarts: bool) -> Strategy:
         if self._spec.policy.type == "OnDelete":

@@ -91,7 +91,8 @@ class DeploymentPods(ReplicaSetPods):
     @property
     def _scales_an_old_revision(self) -> bool:
         """It scales the ReplicaSet that it has, before it makes one for a new template."""
-        return bool(self._model and self.update and self.update.has_changed)
+        is_settled = self._status.updated >= self._status.pods  # or its latest may have no pod
+        return bool(self._model and self.update and self.update.has_changed and is_settled)
 
     def _is_fresh(self, key: str, vacancy: Vacancy) -> bool:
         return vacancy.is_upgrade or not (vacancy.old or self._scales_an_old_revision)
