@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import closing
 from datetime import datetime
 from http.client import HTTPSConnection
+from runpy import run_path
 
 import pytest
 import yaml
@@ -22,7 +23,7 @@ from scheduler.plugins.drivers.near_replicas import LonghornReplica
 from scheduler.plugins.volumes.snapshots import VolumeSnapshot
 from scheduler.sandbox import ProcessGroup, free_port
 from scheduler.testing import claim, manifest, node, pod, storage_class, volume
-from tests.support import custom_resources, stays, wait_for
+from tests.support import ROOT, custom_resources, stays, wait_for
 from tests.support.asking import ask
 from tests.support.chart import DEPLOY_FILE, NAMESPACE, dashboard_queries, helm, render, tool
 from tests.support.daemon import Daemon
@@ -262,3 +263,21 @@ def test_the_flow_schema_takes_the_lease_and_nothing_else(plane, install):
         assert schema_of(plane.api.path("Pod")) != ours
     finally:
         plane.api.delete("FlowSchema", "berth-leader-election")
+
+
+def test_a_plugins_kind_that_the_chart_does_not_grant_holds_its_pods(api, install):
+    path = ROOT / "examples/plugins/maintenance.py"
+    custom_resources.install(api, custom_resources.definition_of(run_path(path)["Maintenance"]))
+    start = install(plugins={"configMap": "mine"})
+    metadata = {"name": "mine", "namespace": NAMESPACE}
+    data = {path.name: path.read_text()}
+    api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+    daemon = start()
+    api.create(node("a"), pod("db", labels={"tier": "db"}))
+    wait_for(lambda: "forbidden to list and watch maintenances" in api.why_pending("db"))
+    assert daemon.metric("berth_forbidden_kinds") == 1
+
+    rule = {"apiGroups": ["ops.example.com"], "resources": ["*"], "verbs": ["list", "watch"]}
+    api.patch("ClusterRole", "berth", {"rules": [*api.get("ClusterRole", "berth")["rules"], rule]})
+    wait_for(lambda: api.node_of("db"), timeout=70)
+    assert daemon.metric("berth_forbidden_kinds") == 0

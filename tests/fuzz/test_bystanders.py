@@ -84,7 +84,7 @@ def bystanders():
     yield [pod("urgent", cpu=3, priority=100)]
 
 
-@pytest.mark.parametrize(("axes", "seed", "size"), cases())
+@pytest.mark.parametrize(("axes", "seed", "size"), list(cases()))
 def test_a_bystander_pays_at_most_in_proportion(axes, seed, size):
     tenant, world = grown(axes, seed, size), World(enabled_rules=["make-way"])
     tenant.objects[-1]["spec"]["priority"] = tenant.priority
