@@ -33,6 +33,14 @@ def test_the_demo_places_pods_by_their_disks_and_leaves_nothing_behind():
         )
 
 
+@pytest.mark.cluster
+def test_the_upgrade_keeps_the_databases_majority():
+    done = subprocess.run([*BERTH, "demo", "upgrade"], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(re.findall(r"node-\d is done", done.stdout)) == 4
+    assert "db: never fewer than 2 of 3 ready, and now 3" in done.stdout
+
+
 def test_a_folder_without_the_binaries_is_named(tmp_path):
     done = subprocess.run([*BERTH, "demo", "--binaries", tmp_path], capture_output=True, text=True)
     assert done.returncode == 2

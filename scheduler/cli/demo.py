@@ -13,6 +13,12 @@ from scheduler.errors import UserError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
+        "story",
+        nargs="?",
+        choices=["upgrade"],
+        help="show `berth drain` instead, as it upgrades the nodes under a database",
+    )
+    parser.add_argument(
         "--federation",
         action="store_true",
         help="show `berth federate` instead, on a hub and one member",
@@ -31,6 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.story and args.federation:
+        raise UserError(f"choose between {args.story} and --federation")
     if not (find_spec("trustme") and find_spec("rattler")):
         raise UserError("the demo needs its extra: run `pip install '.[demo]'` in Berth's folder")
     from scheduler.sandbox import programs
@@ -39,8 +47,11 @@ def run(args: argparse.Namespace) -> int:
         os.environ[programs.OWN_BINARIES] = args.binaries
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     console = Console(markup=False, highlight=False, soft_wrap=True)
+    show = (
+        _show_upgrade if args.story else _show_federation if args.federation else _show_scheduling
+    )
     try:
-        (_show_federation if args.federation else _show_scheduling)(console, args.keep)
+        show(console, args.keep)
     except TimeoutError as error:
         raise UserError(f"the demo {error}") from None
     return 0
@@ -62,6 +73,20 @@ def _show_scheduling(console: Console, keep: bool) -> None:
         zones.play(plane, berth, console)
         if keep:
             _keep(zones.things_to_try(plane), console)
+
+
+def _show_upgrade(console: Console, keep: bool) -> None:
+    from scheduler import sandbox
+    from scheduler.demo import rolling, upgrade
+
+    console.print("Starting etcd, kube-apiserver and the controllers on 127.0.0.1")
+    with (
+        sandbox.ControlPlane(rolling.CONTROLLERS) as plane,
+        sandbox.Kubelet(plane.api, rolling.STOP_TAKES, upgrade.START_TAKES),
+    ):
+        upgrade.play(plane, console)
+        if keep:
+            _keep(upgrade.things_to_try(plane), console)
 
 
 def _show_federation(console: Console, keep: bool) -> None:

@@ -51,11 +51,11 @@ class Shop:
             api.create(node(name, cpu=4), volume(name, node=name))
             api.create(claim(f"{NAMESPACE}/data-db-{number}", volume=name))
         data = {"metadata": {"name": "data"}, "spec": claim("data")["spec"]}
-        database = _workload("StatefulSet", "db", REPLICAS, database_scheduler, self._grace)
+        database = workload("StatefulSet", "db", REPLICAS, database_scheduler, self._grace)
         database["spec"] |= {"serviceName": "db", "volumeClaimTemplates": [data]}
         api.create(database)
         wait_for(self._is_rolled_out, "the database to start", timeout=120)
-        api.create(_workload("Deployment", "web", 2 * REPLICAS, web_scheduler, 30))
+        api.create(workload("Deployment", "web", 2 * REPLICAS, web_scheduler, 30))
         wait_for(lambda: len(self._refused("web")) == REPLICAS, "the web pods to fill the nodes")
         time.sleep(2)  # so that their backoff is over, as it is for pods that have waited long
         return self
@@ -144,13 +144,15 @@ def _restart(api: Api, with_berth: bool, console: Console) -> None:
             console.print("Every replica is back beside its disk, and the web pods still wait.")
 
 
-def _workload(kind: str, name: str, replicas: int, scheduler: str, grace: int) -> Manifest:
+def workload(
+    kind: str, name: str, replicas: int, scheduler: str, grace: int, namespace: str = NAMESPACE
+) -> Manifest:
     labels = {"app": name}
     spec = pod(name, cpu=2, schedulerName=scheduler, terminationGracePeriodSeconds=grace)["spec"]
     template = {"metadata": {"labels": labels, "annotations": {_REVISION: "0"}}, "spec": spec}
     return {
         "apiVersion": "apps/v1",
         "kind": kind,
-        "metadata": {"namespace": NAMESPACE, "name": name},
+        "metadata": {"namespace": namespace, "name": name},
         "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template},
     }

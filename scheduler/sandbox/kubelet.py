@@ -17,16 +17,17 @@ _READINESS = ("Initialized", "ContainersReady", "Ready")
 
 
 class Kubelet(StandIn):
-    """Within a `with`, a pod that is bound to a node becomes Running and Ready.
+    """Within a `with`, a pod that has been bound for `start_takes` seconds is Running and Ready.
 
     If the node's allocatable has no room for it, it fails instead, as with `OutOfcpu`. A pod that
     is deleted is marked Succeeded after `stop_takes` seconds, and then removed. Volumes, ports and
     probes are not looked at.
     """
 
-    def __init__(self, api: Api, stop_takes: float = 0) -> None:
+    def __init__(self, api: Api, stop_takes: float = 0, start_takes: float = 0) -> None:
         super().__init__(api, "Pod")
-        self._stop_takes = stop_takes
+        self._stop_takes, self.start_takes = stop_takes, start_takes
+        self._bound_at: dict[str, float] = {}  # by UID
         self._told_to_stop: set[str] = set()  # UIDs
         self._running: dict[str, dict[str, Mapping[str, int]]] = defaultdict(dict)  # node, pod UID
 
@@ -38,6 +39,7 @@ class Kubelet(StandIn):
 
     def _deleted(self, item: Manifest) -> None:
         self._beside(item).pop(item["metadata"]["uid"], None)
+        self._bound_at.pop(item["metadata"]["uid"], None)
         self._told_to_stop.discard(item["metadata"]["uid"])
 
     def _consider(self, item: Manifest) -> None:
@@ -51,7 +53,21 @@ class Kubelet(StandIn):
         elif phase == "Running":
             self._beside(item)[metadata["uid"]] = _requests(item)
         elif phase == "Pending" and metadata["uid"] not in self._beside(item):
-            self._admit(item)
+            self._start(item)
+
+    def _start(self, pod: Manifest) -> None:
+        metadata, now = pod["metadata"], time.monotonic()
+        if self.start_takes and metadata["uid"] not in self._bound_at:
+            (timer := threading.Timer(self.start_takes, self._nudge, [metadata])).daemon = True
+            timer.start()
+        if now - self._bound_at.setdefault(metadata["uid"], now) >= self.start_takes:
+            self._admit(pod)
+
+    def _nudge(self, metadata: Manifest) -> None:
+        """From another thread. The watch then brings the pod back to `_start`."""
+        change = {"metadata": {"uid": metadata["uid"]}, "status": {"message": "starting"}}
+        with suppress(ApiError, OSError):  # it is gone, or the control plane is
+            self._api.patch("Pod", metadata["name"], change, metadata["namespace"], "status")
 
     def _admit(self, pod: Manifest) -> None:
         node = decode(Node, json.dumps(self._node_of(pod)).encode())

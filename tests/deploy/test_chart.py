@@ -12,7 +12,8 @@ from tests.support.chart import CHART, DEPLOY_FILE, ToolFailed, deploy_text, hel
 
 ON = {"enabled": True}
 EVERY_PART = {
-    **dict.fromkeys(["cliRole", "serviceMonitor", "alerts", "dashboard"], ON),
+    **dict.fromkeys(["cliRole", "serviceMonitor", "alerts", "dashboard", "audit"], ON),
+    "drainRole": {**ON, "subjects": [{"kind": "Group", "name": "operators"}]},
     **dict.fromkeys(["flowSchema", "networkPolicy"], ON),
     "podGroups": {"installCRD": True},
     "federation": {**ON, "installCRDs": True},
@@ -49,6 +50,8 @@ def test_the_default_image_tag_is_the_packages_version():
         ({"plugins": {"rules": [{"apiGroups": [""], "resources": ["secrets"]}]}}, "verbs"),
         ({"image": {"repository": "berth", "digest": "1.0"}}, "digest"),
         ({"namespaceOptIn": ON}, "set namespaceOptIn.apiVersion"),
+        ({"namespaceOptIn": ON, "scheduler": {"enabled": False}}, "switches off"),
+        ({"audit": {"every": "often"}}, "every"),
         ({"logLevel": "loud"}, "logLevel"),
         ({"image": {"repository": ""}}, "set image.repository"),
         ({"config": {"leaderElection": {"leaderElect": False}}}, "replicaCount must be 1"),
@@ -92,6 +95,18 @@ def test_the_cli_role_has_every_kind_that_the_commands_read():
     assert {(kind.api_version.rpartition("/")[0], kind.plural) for kind in kinds} <= given
 
 
+def test_the_audit_is_installed_without_the_scheduler_and_can_only_read():
+    objects = render(scheduler={"enabled": False}, audit=ON, alerts=ON, serviceMonitor=ON)
+    own = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Deployment", "PodMonitor")
+    shared = {"ConfigMap/berth", "PriorityClass/berth", "PrometheusRule/berth"}
+    assert objects.keys() == {f"{kind}/berth-audit" for kind in own} | shared
+    rules = objects["ClusterRole/berth-audit"]["rules"]
+    assert {verb for rule in rules for verb in rule["verbs"]} == {"list", "watch"}
+    assert [it["name"] for it in objects["PrometheusRule/berth"]["spec"]["groups"]] == [
+        "berth-audit"
+    ]
+
+
 def test_plugins_get_their_rules_and_the_cli_role_only_the_reading():
     def rule(resource, *verbs):
         return {"apiGroups": ["example.com"], "resources": [resource], "verbs": list(verbs)}
@@ -105,8 +120,8 @@ def test_plugins_get_their_rules_and_the_cli_role_only_the_reading():
     ]
 
 
-def pod_templates(objects):
-    return [objects[f"Deployment/{it}"]["spec"]["template"] for it in ("berth", "berth-federation")]
+def pod_templates(objects, others=("berth-federation",)):
+    return [objects[f"Deployment/{it}"]["spec"]["template"] for it in ("berth", *others)]
 
 
 def test_every_deployment_has_a_priority_that_no_tenant_outranks_or_gains_by():
@@ -125,7 +140,7 @@ def test_every_deployment_has_a_priority_that_no_tenant_outranks_or_gains_by():
 def test_common_labels_are_on_everything_and_in_no_selector():
     labels = {"team": "storage", "app.kubernetes.io/name": "other"}
     plain, labelled = render(**EVERY_PART), render(**EVERY_PART, commonLabels=labels)
-    for item in [*labelled.values(), *pod_templates(labelled)]:
+    for item in [*labelled.values(), *pod_templates(labelled, ["berth-federation", "berth-audit"])]:
         found = item["metadata"]["labels"]
         assert (found.pop("team"), found["app.kubernetes.io/name"]) == ("storage", "berth")
     assert labelled == plain

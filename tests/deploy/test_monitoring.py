@@ -42,6 +42,22 @@ RELEASES = {
         {"BerthVolumeWaitStuck"},
     ),
 }
+NOW = object()
+AUDITED = {
+    "berth_audit_last_success_timestamp_seconds": NOW,
+    "berth_audit_interval_seconds": 600,
+    "berth_audit_duration_seconds": 1,
+}
+FOUND = 'berth_audit_findings check="stuck",namespace="shop",severity='
+# These run only the audit.
+AUDITS = {
+    "berth-clean": (AUDITED, set()),
+    "berth-hurt": (AUDITED | {f'{FOUND}"error"': 1}, {"BerthAuditError"}),
+    "berth-frail": (AUDITED | {f'{FOUND}"warning"': 2}, {"BerthAuditWarning"}),
+    "berth-old": (AUDITED | {"berth_audit_last_success_timestamp_seconds": 1}, {"BerthAuditStale"}),
+    "berth-dead": ({}, {"BerthAuditStale"}),
+}
+RELEASES |= AUDITS
 
 
 class Exporter(BaseHTTPRequestHandler):
@@ -52,6 +68,10 @@ class Exporter(BaseHTTPRequestHandler):
             for name, value in metrics.items():
                 value = time.monotonic() if value is RISING else value
                 labels = f'job="{release}",namespace="{NAMESPACE}"'
+                if release in AUDITS:
+                    name, _, own = name.partition(" ")
+                    value = time.time() if value is NOW else value
+                    labels = f'job="{NAMESPACE}/{release}-audit",{own}'
                 self.wfile.write(f"{name}{{{labels}}} {value}\n".encode())
 
     def log_message(self, *_):
@@ -64,7 +84,9 @@ def ask_prometheus():
         threading.Thread(target=exporter.serve_forever, daemon=True).start()
         for release in RELEASES:
             only_rules = "--show-only=templates/alerts.yaml"
-            rules = yaml.safe_load(helm("template", release, only_rules, alerts={"enabled": True}))
+            on = {"alerts": True, "audit": release in AUDITS, "scheduler": release not in AUDITS}
+            values = {part: {"enabled": is_on} for part, is_on in on.items()}
+            rules = yaml.safe_load(helm("template", release, only_rules, **values))
             (group.folder / f"{release}.rules").write_text(yaml.safe_dump(rules["spec"]))
         target = {"targets": [f"127.0.0.1:{exporter.server_port}"]}
         config = {
