@@ -97,9 +97,10 @@ class Drainer:
             cramped += [pod for pod in down if evicted.down[pod.key] is Cause.ROOM]
         if cramped:
             return [_blocked(node, cramped, _NO_ROOM)]
-        if down and node.name in self._options.keep_cordoned and not self._options.replace:
+        awaited = [pod for pod in down if pod.shape.always_restarts]
+        if awaited and node.name in self._options.keep_cordoned and not self._options.replace:
             why = "someone else has cordoned it, and pods would wait for it; uncordon it first"
-            return [_blocked(node, down, why)]
+            return [_blocked(node, awaited, why)]
         staying = outages.to_evict(node, self._simulation) if evicted.refused else []
         is_lost = [pod for pod in pods if not pod.owner and pod not in staying]
         stalled = [b for b in self.spending(staying) if not _to_one_node(b) and allowed.get(b)]
