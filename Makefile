@@ -36,6 +36,7 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.rolling_update
 	$(BIN)/python -m benchmarks.takeover
 	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.commands --hard
 	$(BIN)/python -m benchmarks.federation
 
 lint: .venv/.dev

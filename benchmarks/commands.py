@@ -3,18 +3,17 @@
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import yaml
 
-from benchmarks.dumps import PODS_PER_NODE, cluster
+from benchmarks.dumps import PODS_PER_NODE, cluster, full_cluster, hopeless_cluster
 
 # Each with a part of the answer that it must give.
 QUESTIONS = {
@@ -24,6 +23,11 @@ QUESTIONS = {
     "capacity deployment/team-0/app-2": "more replica(s)",
     "simulate --restart daemonset/kube-system/agent-0": "pod(s) would run",
     "simulate --lose-zone a": "its volume",
+}
+# Those that are apt to grow faster than the cluster.
+HARD_CASES = {
+    "full.json": (full_cluster, "simulate --lose-zone a --add-nodes-like node-1", "After adding"),
+    "hopeless.json": (hopeless_cluster, "audit", "is pending and would stay so"),
 }
 
 
@@ -44,10 +48,12 @@ def write_dump(path, items):
         file.write("]}\n" if is_json else "kind: List\n")
 
 
-def run_once(words, file, expected):
+def run_once(words, file, expected, checkout=None):
+    """Seconds, seconds of CPU, and MiB at the peak."""
     started = time.perf_counter()
     command = [sys.executable, "-m", "scheduler", *words, "-f", file.name]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=file.parent)
+    env = os.environ | ({"PYTHONPATH": str(checkout.resolve())} if checkout else {})
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=file.parent, env=env)
     answer = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
@@ -56,25 +62,54 @@ def run_once(words, file, expected):
     return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def measure(words, file, expected, runs=1):
-    results = [run_once(words, file, expected) for _ in range(runs)]
-    seconds, cpu, peak = map(statistics.median, zip(*results, strict=True))
-    print(
-        f"{' '.join(words):50} {file.name:14} {file.stat().st_size / 2**20:4.0f} MiB"
-        f" {seconds:6.1f} s {cpu:6.1f} s of CPU {peak:5.0f} MiB at peak",
-        flush=True,
-    )
+def measure(question, expected, files, runs):
+    """`files` are by checkout. They take turns, so that a busy host slows all alike."""
+    results = {checkout: [] for checkout in files}
+    for _ in range(runs):
+        for checkout, file in files.items():
+            results[checkout].append(run_once(question.split(), file, expected, checkout))
+    medians = {
+        checkout: list(map(statistics.median, zip(*each, strict=True)))
+        for checkout, each in results.items()
+    }
+    for checkout, (seconds, cpu, peak) in medians.items():
+        file, ours = files[checkout], medians[None]
+        ratios = f"; this is {seconds / ours[0]:.2f} times as fast, {cpu / ours[1]:.2f} by CPU"
+        print(
+            f"{f'  {checkout}' if checkout else question:50} {file.name:14}"
+            f" {file.stat().st_size / 2**20:4.0f} MiB {seconds:6.1f} s {cpu:6.1f} s of CPU"
+            f" {peak:5.0f} MiB at peak{ratios if checkout else ''}",
+            flush=True,
+        )
+    return medians[None]
 
 
-def compare(question, small, large):
-    """The small runs go on beside the large one, so that a busy host slows both alike."""
-    ask = partial(run_once, question.split(), expected=QUESTIONS[question])
-    with ThreadPoolExecutor(1) as pool:
-        long_run, short_runs = pool.submit(ask, large), [ask(small)]
-        while not long_run.done():
-            short_runs.append(ask(small))
-    ratio = long_run.result()[1] / statistics.mean(cpu for _, cpu, _ in short_runs)
-    print(f"{question}: the large cluster takes {ratio:.1f} times the CPU of the small one")
+def time_questions(nodes, folder, args):
+    print(f"{nodes:,} nodes and {nodes * PODS_PER_NODE:,} pods", flush=True)
+    dumps = [folder / "dump.json", *[folder / "dump.yaml"] * args.yaml]
+    for dump in dumps:
+        write_dump(dump, cluster(nodes, args.replicas, args.cpu))
+    snapshots = {None: folder / "snapshot.json"}
+    measure("snapshot snapshot.json", "", {None: dumps[0]}, 1)
+    if args.beside:  # which reads a snapshot of its own
+        snapshots[args.beside] = folder / "theirs.json"
+        run_once(["snapshot", "theirs.json"], dumps[0], "", args.beside)
+    asked = [(question, snapshots) for question in QUESTIONS]
+    asked += [("explain stuck", dict.fromkeys(snapshots, dump)) for dump in dumps]
+    for question, files in asked:
+        if re.search(args.k, f"{question} {files[None].name}"):
+            measure(question, QUESTIONS[question], files, args.runs)
+
+
+def time_growth(folders, args):
+    for name, (make, question, expected) in HARD_CASES.items():
+        taken = []
+        for nodes, folder in folders.items() if re.search(args.k, f"{question} {name}") else ():
+            write_dump(folder / name, make(nodes))
+            taken.append(measure(question, expected, {None: folder / name}, args.runs))
+        if len(taken) > 1:
+            wall, cpu, _ = (large / small for small, large in zip(taken[0], taken[-1], strict=True))
+            print(f"  the largest takes {wall:.1f} times as long as the smallest, {cpu:.1f} by CPU")
 
 
 def main():
@@ -85,25 +120,18 @@ def main():
     parser.add_argument("--runs", type=int, default=1, help="report the median of so many")
     parser.add_argument("--yaml", action="store_true", help="also read a dump in YAML")
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the files")
-    parser.add_argument("-k", default="", help="only the questions that contain this")
+    parser.add_argument("--beside", type=Path, help="a checkout of another version to compare with")
+    parser.add_argument("--hard", action="store_true", help="time the hard cases instead")
+    parser.add_argument("-k", default="", help="a regular expression for 'QUESTION FILE'")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folders = [Path(args.keep or scratch, str(nodes)) for nodes in args.nodes]
-        for nodes, folder in zip(args.nodes, folders, strict=True):
+        folders = {nodes: Path(args.keep or scratch, str(nodes)) for nodes in args.nodes}
+        for nodes, folder in folders.items():
             folder.mkdir(parents=True, exist_ok=True)
-            print(f"{nodes:,} nodes and {nodes * PODS_PER_NODE:,} pods", flush=True)
-            dumps = [folder / "dump.json", *[folder / "dump.yaml"] * args.yaml]
-            for dump in dumps:
-                write_dump(dump, cluster(nodes, args.replicas, args.cpu))
-            measure(["snapshot", "snapshot.json"], dumps[0], "")
-            asked = [(question, folder / "snapshot.json") for question in QUESTIONS]
-            asked += [(question, dump) for dump in dumps for question in ("explain stuck", "audit")]
-            for question, file in asked:
-                if args.k in question:
-                    measure(question.split(), file, QUESTIONS[question], args.runs)
-        for question in ("audit", "drain-plan --all") if len(folders) > 1 else ():
-            if args.k in question:
-                compare(question, folders[0] / "snapshot.json", folders[-1] / "snapshot.json")
+            if not args.hard:
+                time_questions(nodes, folder, args)
+        if args.hard:
+            time_growth(folders, args)
 
 
 if __name__ == "__main__":

@@ -78,6 +78,8 @@ def _hint(text: str, line_index: int) -> str:
         return "; render a Helm template first, with `helm template`"
     if culprit.startswith("```"):
         return "; remove the Markdown fence"
+    if any(line.lstrip().startswith("//") for line in (before, culprit)):
+        return "; neither JSON nor YAML has comments that start with //"
     if "\xa0" in culprit + before:
         return "; a no-break space, on this line or the one before, is no space to YAML"
     return "; YAML is indented with spaces, not tabs" if culprit.lstrip(" ")[:1] == "\t" else ""

@@ -104,11 +104,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (json.dumps([pod("one"), pod("two", "x")], indent=1), r"yaml:24: .*not a quantity"),
         (f"```yaml\n{YAML}```\n", r"yaml:1: .*Markdown fence"),
         (YAML.replace(": ", ":\xa0", 1), r"yaml:2: .*no-break space"),
+        (f"// mine\n{json.dumps(PODS[0])}", r"yaml:2: .*comments that start with //"),
         (BOMB, r"yaml:\d+: aliases expand to more than"),
         ("- " * 100_000, r"yaml:1: nested more than 200"),
         ("[" * 100_000 + "]" * 100_000, r"yaml: nested more than 200"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_a_fault_is_named_with_its_place(read, content, complaint):
     with pytest.raises(UserError, match=complaint):

@@ -1,13 +1,12 @@
 """Looks for small changes that would let a pending pod run."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 import numpy as np
 from msgspec.structs import replace
 
 from scheduler import Cause, Integers, Node, Nodes, Pod
-from scheduler.model.node import HOSTNAME
 from scheduler.offline.diagnosis.changes import (
     Change,
     admitting,
@@ -20,6 +19,7 @@ from scheduler.offline.diagnosis.devices import abandoned_claims, freeing
 from scheduler.offline.diagnosis.neighbours import fewest_moves, priorities_on, would_make_way
 from scheduler.offline.diagnosis.obstacles import Obstacle, by_obstacles, obstacles_of
 from scheduler.offline.diagnosis.rehearsal import Rehearsal, Suggestion
+from scheduler.offline.reading.kinds import DaemonSet
 from scheduler.offline.records import zone_of
 from scheduler.offline.simulation.new_nodes import add_copies
 from scheduler.offline.simulation.pods import is_alive, is_node_bound
@@ -40,7 +40,6 @@ class Remedies:
         self._simulation, self._cluster = simulation, simulation.cluster
         self._pod, self._rehearsal = pod, Rehearsal(pod, simulation)
         self._copied: set[str] = set()  # the zones for which a further node would do
-        self._in_vain: set[Hashable] = set()  # the kinds of node of which none would
 
     def suggest(self, obstacles: list[Obstacle]) -> list[Suggestion]:
         """The least that could be done comes first, and one of a kind for each zone."""
@@ -71,7 +70,8 @@ class Remedies:
         pod, row = self._pod, self._cluster.nodes.info(node)
         direct = [*admitting(pod, node), *growing(pod, node, row)]
         options, in_the_way, moved = [direct], self._obstacles(node, ()), list[Pod]()
-        if all(each.refusal.curable_by_eviction for each in in_the_way):
+        is_large_enough = not self._is_too_small(node)
+        if is_large_enough and all(each.refusal.curable_by_eviction for each in in_the_way):
             moved = fewest_moves(pod, node, self._simulation)
             yield from self._by_moving(node, moved)
             if any(each.cause is Cause.ROOM for each in in_the_way):
@@ -91,7 +91,7 @@ class Remedies:
             options = [direct + extra for extra in extras]
         enough = (self._fewest(node, each) for each in options if not self._obstacles(node, each))
         yield from islice((found for each in enough for found in self._tried(each, node)), 2)
-        if not node.cordoned and zone_of(node) not in self._copied:
+        if is_large_enough and not node.cordoned and zone_of(node) not in self._copied:
             yield from self._with_a_copy(node)
 
     def _tried(self, changes: list[Change], node: Node) -> Iterator[_Found]:
@@ -114,25 +114,21 @@ class Remedies:
     def _with_a_copy(self, node: Node) -> Iterator[_Found]:
         zone = zone_of(node)
         text = f"add a node like {node.name}" + (f" in zone {zone}" if zone else "")
-        if (kind := self._kind_of(node)) in self._in_vain:
-            return
         with self._simulation.trial():
             (name,) = add_copies(node, 1, self._simulation)
             found = self._rehearsal.play([], self._cluster.nodes[self._cluster.nodes.index(name)])
         if found:
             self._copied.add(zone)
             yield 4, ("add a node",), replace(found, changes=[text], node=None)
-        else:
-            self._in_vain.add(kind)
 
-    def _kind_of(self, node: Node) -> Hashable:
-        """Equal if copies would be alike to the pod. Nodes differ in their storage and devices."""
-        pod = self._pod
-        claims = self._cluster.storage.claims_of(pod)
-        if pod.resource_claims or pod.shape.extended or not all(each.is_bound for each in claims):
-            return node.name
-        labels = frozenset(item for item in node.labels.items() if item[0] != HOSTNAME)
-        return labels, node.taints, frozenset(node.allocatable.items()), node.features
+    def _is_too_small(self, node: Node) -> bool:
+        """Even if only its DaemonSets were on it."""
+        there = self._simulation.bound_to([node])
+        daemons = [pod for pod in there if pod.owner and pod.owner[0] == DaemonSet.kind]
+        return any(
+            sum(pod.requests.get(name, 0) for pod in (self._pod, *daemons)) > node.allocatable[name]
+            for name in node.allocatable.keys() & {"cpu", "memory"}
+        )
 
     def _fewest(self, node: Node, changes: list[Change]) -> list[Change]:
         for change in list(changes):
