@@ -185,8 +185,10 @@ class Play:
         for state, nodes in self._out.items():
             outages.take_out(nodes, state, simulation)
         displaced, at_risk = Orders(simulation).play(play) if in_other_orders else (play(()), [])
-        if pending:
-            simulation.wake(pending)
+        moves_before = simulation.driver.moves
+        simulation.wake(pending)
+        simulation.run()
+        if simulation.driver.moves != moves_before:  # or else the others have just been tried
             simulation.settle()
         lost_names = {node.name for node in lost}
         for daemons in daemon_sets:
