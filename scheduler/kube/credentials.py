@@ -46,6 +46,7 @@ class Credentials:
     headers: tuple[tuple[str, str], ...] = field(repr=False)  # who we are, and whom we act as
     certificates: tuple[bytes, ...] = field(repr=False)
     context: str = field(compare=False, default="")  # of the kubeconfig, if they are from one
+    cluster: str = field(compare=False, default="")  # its name there
 
 
 Loader = Callable[[], Awaitable[Credentials]]
@@ -84,7 +85,7 @@ class _Kubeconfig:
             loaded = await load_entries(
                 chosen.cluster, chosen.user, chosen.namespace, chosen.save_user
             )
-            return replace(loaded, context=chosen.context)
+            return replace(loaded, context=chosen.context, cluster=chosen.cluster_name)
         except Exception as error:  # the library meets a malformed entry with any kind of exception
             # Its messages quote whole entries, secrets included.
             cause = re.sub(r"/\{.*\}", "", str(error)) or type(error).__name__

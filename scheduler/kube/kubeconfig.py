@@ -79,6 +79,7 @@ class _Context(Struct):
 
 class Chosen(NamedTuple):
     context: str
+    cluster_name: str
     namespace: str
     cluster: Cluster
     user: User
@@ -114,6 +115,7 @@ def choose(paths: Iterable[Path], context: str | None, note: Note) -> Chosen:
         user.exec.command = home.beside(user.exec.command)
     return Chosen(
         context,
+        names.cluster,
         names.namespace,
         cluster,
         user,

@@ -6,7 +6,6 @@ from enum import StrEnum
 
 import msgspec
 
-from scheduler.errors import UserError
 from scheduler.kube.client import MERGE_PATCH
 from scheduler.model import Node, decode
 from scheduler.model.kinds import object_path
@@ -35,6 +34,7 @@ class Mark(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     pods: list[str] = []  # those that were ready on it
     newest_node: str = ""  # when that was made. Any later one may be a replacement
     replaces: str = ""
+    ends: str = ""  # the run with this choice of nodes, which has only its marks left to remove
 
 
 # Gets a node as it is now and its mark. Returns its new mark, and whether it is to be cordoned.
@@ -42,15 +42,13 @@ Change = Callable[[Node, Mark | None], tuple[Mark | None, bool]]
 
 
 def mark_of(node: Node) -> Mark | None:
-    if ANNOTATION.encode() not in node.raw_annotations or ANNOTATION not in node.annotations:
+    """One that cannot be read counts as none, so that its node is done again, and not skipped."""
+    if ANNOTATION.encode() not in node.raw_annotations:
         return None
     try:
-        return msgspec.json.decode(node.annotations[ANNOTATION], type=Mark)
-    except msgspec.DecodeError as error:
-        raise UserError(
-            f"node {node.name}: the annotation {ANNOTATION} is not one of `berth drain` ({error}); "
-            f"remove it with `kubectl annotate node {node.name} {ANNOTATION}-`"
-        ) from None
+        return msgspec.json.decode(node.annotations.get(ANNOTATION, ""), type=Mark)
+    except msgspec.DecodeError:
+        return None
 
 
 class Nodes:

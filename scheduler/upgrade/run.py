@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -66,6 +67,8 @@ class Run:
             request.options, request.program, self._nodes, pods, self._server, events
         )
         self._names: list[str] = []  # of all the nodes that were chosen
+        choice = sorted(request.choice.names), request.choice.as_typed
+        self._id = f"{zlib.crc32(repr(choice).encode()):08x}"
 
     async def check(self) -> None:
         await self._server.require_rights()
@@ -98,9 +101,12 @@ class Run:
         return await self.mirror.ask(plan)
 
     def show(self, plan: DrainPlan, console: Console) -> None:
-        context, server = self._connection.credentials.context, self._connection.server
-        cluster = f"{context} ({server})" if context else server
-        self._events.tell("cluster", f"Cluster: {cluster}", context=context, server=server)
+        credentials, server = self._connection.credentials, self._connection.server
+        names = {"cluster": credentials.cluster, "context": credentials.context, "server": server}
+        where = (
+            "{cluster} at {server}, by the context {context}" if credentials.context else "{server}"
+        )
+        self._events.tell("cluster", f"Cluster: {where.format(**names)}", **names)
         for name in self._names:
             if (mark := self._nodes.mark(name)) is None:
                 continue
@@ -122,7 +128,7 @@ class Run:
         has_work = plan.waves or any(map(self._nodes.mark, self._names))
         if not (self._request.asks and has_work):
             return True
-        where = self._connection.credentials.context or self._connection.server
+        where = self._connection.credentials.cluster or self._connection.server
         return await answer_to(f"Drain these nodes of {where}? [y/N]") in ("y", "yes")
 
     async def carry_out(self, plan: DrainPlan) -> bool:
@@ -134,10 +140,7 @@ class Run:
             await self._waves.resume(under_way)
             plan = await self._plan(self._to_do())  # the first saw pods that were still starting
         blocked = await self._drain_all(plan)
-        for name in list(self._nodes.by_name):
-            mark = self._nodes.mark(name)
-            if mark and mark.step is Step.DONE and self._is_ours(name, mark):
-                await self._nodes.forget(name)
+        await self._remove_marks()
         for entry in blocked:
             about = f" ({some(entry.pods)})" if entry.pods else ""
             text = f"{entry.node} is held back: {entry.message}{about}"
@@ -164,6 +167,21 @@ class Run:
         self._events.tell(
             "stopped", f"{text} The same command goes on from here", cordoned=cordoned
         )
+
+    async def _remove_marks(self) -> None:
+        """One says that the run has ended, and goes last. Or a kill now would repeat the rest."""
+        marks = {name: self._nodes.mark(name) for name in self._nodes.by_name}
+        done = [n for n, m in marks.items() if m and m.step is Step.DONE and self._is_ours(n, m)]
+        done.sort(key=lambda name: self._is_the_end(marks[name]))
+        if len(done) > 1:
+            await self._nodes.change(
+                done[-1], lambda node, mark: (mark and replace(mark, ends=self._id), node.cordoned)
+            )
+        for name in done:
+            await self._nodes.forget(name)
+
+    def _is_the_end(self, mark: Mark | None) -> bool:
+        return mark is not None and mark.ends == self._id and not self._request.start_over
 
     async def _drain_all(self, shown: DrainPlan) -> list[Blocked]:
         planned = [wave.nodes for wave in shown.waves]
@@ -238,6 +256,8 @@ class Run:
         return sorted([*gone, *(node.name for node in choice.among(nodes))])
 
     def _to_do(self) -> list[str]:
+        if any(map(self._is_the_end, map(mark_of, self._nodes.by_name.values()))):
+            return []
         names = set(self._names).difference(self._waves.finished) & self._nodes.by_name.keys()
         return sorted(name for name in names if self._nodes.step(name) is not Step.DONE)
 

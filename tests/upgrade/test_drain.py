@@ -84,6 +84,20 @@ def test_a_failure_leaves_its_node_cordoned_and_the_next_run_goes_on_from_there(
 
 
 @live
+def test_a_kill_while_the_marks_are_removed_repeats_no_node(site):
+    site.add_nodes(*THREE)
+    with FaultyProxy(site.plane) as proxy:
+        run = site.drain("--all", kubeconfig=proxy.kubeconfig, work="pause")
+        wait_for(lambda: len(site.worked_on()) == 3)
+        proxy.delay(0.2, "PATCH", "/nodes/")
+        site.gate.touch()
+        wait_for(lambda: len(site.steps()) == 2)
+        site.kill(run)
+    assert site.status_of(site.drain("--all")) == 0
+    assert (sorted(site.worked_on()), site.steps()) == (THREE, {})
+
+
+@live
 def test_a_replica_that_falls_ill_unseen_by_the_watch_stops_the_next_eviction(site):
     site.database()
     with FaultyProxy(site.plane) as proxy:

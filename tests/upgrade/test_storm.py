@@ -137,6 +137,8 @@ def test_no_majority_is_lost_and_no_budget_broken(site, seed):
                     site.kill(run)
                     kills.pop(0)
                     repeatable.update(n for n, step in site.steps().items() if step == "working")
+                    if not site.steps():  # it had not begun, or had all but ended
+                        left = [name for name in left if name not in site.worked_on()]
                 time.sleep(0.02)
             # A replica that is ill as the plan is made holds nodes back, and a user names those.
             for finished in events_of(run, "finished"):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from itertools import count, zip_longest
 
 import numpy as np
@@ -137,9 +138,10 @@ class Planner:
         if abs(self._sorted_with - len(self._left)) * 20 >= len(self._left):
             self._sorted_with = len(self._left)
             waves: dict[AnyBudget, float] = defaultdict(float)
+            allowed = cache(lambda budget: max(budget.allowed, 1))
             for name in self._left:
                 for budget, pods in self._spending[name].items():
-                    waves[budget] += min(pods / max(budget.allowed, 1), 1)
+                    waves[budget] += 1 if pods >= (most := allowed(budget)) else pods / most
 
             def urgency(name: str) -> float:
                 return -max(map(waves.__getitem__, self._spending[name]), default=0)
