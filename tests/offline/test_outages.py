@@ -96,3 +96,10 @@ def test_a_change_that_an_ill_pod_has_held_up_goes_on_once_that_pod_is_gone(
     answer = put("simulate --drain n1", [*NODES, *db])
     assert {f["pod"].removeprefix("default/"): f["origin"] for f in answer["pods"]} == outcome
     assert answer["status"] == 0
+
+
+def test_a_deployment_that_is_stuck_in_a_rollout_does_not_grow_its_old_revision(put):
+    web = running("Deployment", "web", ["n0"], cpu=1)
+    web[0]["status"] = {"observedGeneration": 2, "replicas": 1}
+    answer = put("simulate", [node("n0", cpu=64), *web], workload("Deployment", "web", 3, cpu=99))
+    assert set(fates(answer).values()) == {"room"}

@@ -67,6 +67,8 @@ class Workload:
         self._spec, self._status = spec_and_status(
             inventory.json(self.stored) if self.stored else b"{}"
         )
+        if self.update and self.update.earlier:  # a file has no status, or a stale one
+            self._status = spec_and_status(msgspec.json.encode(self.update.earlier))[1]
         self.has_template = bool(self._spec.template and self._spec.template.spec)
         self.vacancies: dict[str, Vacancy] = {}  # by the pod's key
         self.unready: set[str] = set()  # the keys of its pods that exist and are not ready
