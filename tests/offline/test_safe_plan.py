@@ -192,6 +192,14 @@ def test_the_plan_holds_back_no_node_that_could_be_drained_alone(put, seed):
     assert [name for name in blocked(plan) if put(f"drain-plan {name}", cluster)["waves"]] == []
 
 
+def test_if_no_order_is_found_the_pods_that_have_lost_their_room_wait(put, monkeypatch):
+    monkeypatch.setattr(drain_plan, "MOST_PLANS", 1)
+    clusters = map(tight_cluster, range(12))
+    plans = ((cluster, put("drain-plan --all", cluster)) for cluster in clusters)
+    cluster, plan = next(each for each in plans if "Earlier waves take" in str(each[1]["notes"]))
+    assert [name for name in blocked(plan) if put(f"drain-plan {name}", cluster)["waves"]] == []
+
+
 def test_those_clusters_need_more_than_one_try(put, monkeypatch):
     monkeypatch.setattr(drain_plan, "MOST_PODS_TO_PLAN_AGAIN", 0)
 

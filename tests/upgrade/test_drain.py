@@ -67,15 +67,16 @@ def test_the_charts_role_is_checked_first_and_is_enough(site):
 
 @live
 def test_a_failure_leaves_its_node_cordoned_and_the_next_run_goes_on_from_there(site):
-    site.database()
-    assert site.status_of(site.drain("--all", work='[ "$1" != b0 ]')) == 1
+    site.add_nodes(*THREE)
+    flags = "--all", "--max-parallel=1"
+    assert site.status_of(site.drain(*flags, work='[ "$1" != b0 ]')) == 1
     assert (site.worked_on(), site.cordoned()) == (["a0", "b0"], ["b0"])
     assert site.steps() == {"a0": "done", "b0": "working"}
 
-    run = site.drain("--all", work='[ "$1" != c0 ] || pause')
+    run = site.drain(*flags, work='[ "$1" != c0 ] || pause')
     wait_for(lambda: "c0" in site.worked_on())
     assert "a0 was finished by an earlier run at 20" in run.log
-    rival = site.drain("--all", work='[ "$1" != c0 ] || pause')
+    rival = site.drain(*flags, work='[ "$1" != c0 ] || pause')
     assert (site.status_of(rival), "another `berth drain` is running" in rival.log) == (2, True)
     site.kill(run)
     assert site.status_of(site.drain("a0", "c0", "--start-over")) == 0
@@ -159,10 +160,12 @@ def test_work_that_never_ends_is_ended_with_all_that_it_has_started(site, tmp_pa
 
 @live
 def test_a_pod_that_tolerates_the_cordon_does_not_keep_it_busy(site):
-    site.add_nodes("a0")
-    site.add("ReplicaSet", "operator", 1, tolerations=[{"operator": "Exists"}])
+    site.add_nodes("a0", "b0")
+    fields = {"tolerations": [{"operator": "Exists"}], "nodeSelector": {HOSTNAME: "a0"}}
+    site.add("ReplicaSet", "operator", 1, **fields)
     site.wait_until_ready()
-    assert (site.status_of(site.drain("a0")), site.worked_on()) == (0, ["a0"])
+    assert (site.status_of(run := site.drain("a0")), site.worked_on()) == (0, ["a0"])
+    assert (run.log.count("Evicted"), "which no cordon keeps away" in run.log) == (1, True)
 
 
 @live
