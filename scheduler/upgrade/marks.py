@@ -28,13 +28,14 @@ class Step(StrEnum):
 
 class Mark(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     step: Step
+    command: str = ""  # which one has made it
     since: str = ""
     was_cordoned: bool = False  # before any run, so it stays so
     ready: dict[str, int] = {}  # how many pods each of its workloads had ready
     pods: list[str] = []  # those that were ready on it
     newest_node: str = ""  # when that was made. Any later one may be a replacement
     replaces: str = ""
-    ends: str = ""  # the run with this choice of nodes, which has only its marks left to remove
+    is_last: bool = False  # the run has ended, and has only its marks left to remove
 
 
 # Gets a node as it is now and its mark. Returns its new mark, and whether it is to be cordoned.

@@ -3,12 +3,10 @@
 import asyncio
 import sys
 import time
-import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
 from rich.console import Console
 
 from scheduler.config import Setup
@@ -28,8 +26,9 @@ from scheduler.offline.records import some
 from scheduler.offline.simulation.outages import Blocked
 from scheduler.upgrade.events import Events, Stopped
 from scheduler.upgrade.lock import LEASE, Lock
-from scheduler.upgrade.marks import Mark, Nodes, Step, mark_of
+from scheduler.upgrade.marks import Nodes, Step, mark_of
 from scheduler.upgrade.pods import Pods
+from scheduler.upgrade.selection import Selection, command_id
 from scheduler.upgrade.server import Server
 from scheduler.upgrade.wave import Waves
 from scheduler.upgrade.work import answer_to
@@ -63,12 +62,11 @@ class Run:
         self.mirror = Mirror(connection, setup)
         self._server = Server(connection.client(8), self.lock, events)
         self._nodes, pods = Nodes(self.mirror[Node], self._server), Pods(self.mirror)
+        command, options = command_id(request.choice), request.options
         self._waves = Waves(
-            request.options, request.program, self._nodes, pods, self._server, events
+            command, options, request.program, self._nodes, pods, self._server, events
         )
-        self._names: list[str] = []  # of all the nodes that were chosen
-        choice = sorted(request.choice.names), request.choice.as_typed
-        self._id = f"{zlib.crc32(repr(choice).encode()):08x}"
+        self._selection = Selection(request.choice, request.start_over, self._nodes, events)
 
     async def check(self) -> None:
         await self._server.require_rights()
@@ -80,16 +78,16 @@ class Run:
     async def plan(self) -> DrainPlan:
         """It writes nothing."""
         await self._events.until(self.mirror.behind)
-        self._names = self._chosen()
-        names = self._names if self._request.start_over else self._to_do()
-        return await self._plan([name for name in names if not self._is_resumed(name)])
+        is_resumed = self.lock.was_left_behind or any(map(self._nodes.mark, self._nodes.by_name))
+        self._selection.choose(may_be_gone=self._request.options.replace and is_resumed)
+        return await self._plan([name for name in self._to_do() if not self._is_resumed(name)])
 
     async def _plan(self, nodes: list[str]) -> DrainPlan:
         options = self._options(nodes)
 
         def plan(inventory: Inventory) -> DrainPlan:
             for node in filter(_is_cordoned_by_a_run, inventory.all(Node)):
-                if node.name in self._names:  # it will be back before the first wave
+                if node.name in self._selection.names:  # it will be back before the first wave
                     taints = inventory.manifest(node)["spec"].get("taints") or ()
                     kept = [taint for taint in taints if taint["key"] != CORDON.key]
                     inventory.patch(
@@ -107,17 +105,7 @@ class Run:
             "{cluster} at {server}, by the context {context}" if credentials.context else "{server}"
         )
         self._events.tell("cluster", f"Cluster: {where.format(**names)}", **names)
-        for name in self._names:
-            if (mark := self._nodes.mark(name)) is None:
-                continue
-            if mark.step is not Step.DONE:
-                text = f"{name} has been {mark.step} since {mark.since}, and is taken up again"
-                self._events.tell("resumed", text, node=name, since=mark.since, step=mark.step)
-            else:
-                what = "is done again" if self._request.start_over else "is left out"
-                text = f"{name} was finished by an earlier run at {mark.since}, and {what}"
-                text += "" if self._request.start_over else " unless you --start-over"
-                self._events.tell("finished-earlier", text, node=name, since=mark.since)
+        self._selection.tell_of_earlier_runs()
         if self._events.as_json:
             self._events.tell("plan", f"{len(plan.waves)} wave(s)", plan=plan)
         if self._request.asks or not self._events.as_json:
@@ -125,7 +113,7 @@ class Run:
             sys.stdout.flush()
 
     async def is_agreed(self, plan: DrainPlan) -> bool:
-        has_work = plan.waves or any(map(self._nodes.mark, self._names))
+        has_work = plan.waves or any(map(self._nodes.mark, self._selection.names))
         if not (self._request.asks and has_work):
             return True
         where = self._connection.credentials.cluster or self._connection.server
@@ -133,14 +121,12 @@ class Run:
 
     async def carry_out(self, plan: DrainPlan) -> bool:
         """With the lock. Returns whether no node was held back."""
-        for name in self._names if self._request.start_over else ():
-            if self._nodes.mark(name):
-                await self._nodes.change(name, _not_done)
+        await self._selection.forget_finished()
         if under_way := [name for name in self._to_do() if self._nodes.mark(name)]:
             await self._waves.resume(under_way)
             plan = await self._plan(self._to_do())  # the first saw pods that were still starting
         blocked = await self._drain_all(plan)
-        await self._remove_marks()
+        await self._selection.remove_marks()
         for entry in blocked:
             about = f" ({some(entry.pods)})" if entry.pods else ""
             text = f"{entry.node} is held back: {entry.message}{about}"
@@ -161,27 +147,12 @@ class Run:
                     await self._waves.release(name)
             except (Stopped, TimeoutError):
                 break
-        nodes = [node for node in map(self._nodes.by_name.get, self._names) if node]
+        nodes = [node for node in map(self._nodes.by_name.get, self._selection.names) if node]
         cordoned = [node.name for node in nodes if _is_cordoned_by_a_run(node)]
         text = f"Stopped: {why}." + (f" Still cordoned: {some(cordoned, 8)}." if cordoned else "")
         self._events.tell(
             "stopped", f"{text} The same command goes on from here", cordoned=cordoned
         )
-
-    async def _remove_marks(self) -> None:
-        """One says that the run has ended, and goes last. Or a kill now would repeat the rest."""
-        marks = {name: self._nodes.mark(name) for name in self._nodes.by_name}
-        done = [n for n, m in marks.items() if m and m.step is Step.DONE and self._is_ours(n, m)]
-        done.sort(key=lambda name: self._is_the_end(marks[name]))
-        if len(done) > 1:
-            await self._nodes.change(
-                done[-1], lambda node, mark: (mark and replace(mark, ends=self._id), node.cordoned)
-            )
-        for name in done:
-            await self._nodes.forget(name)
-
-    def _is_the_end(self, mark: Mark | None) -> bool:
-        return mark is not None and mark.ends == self._id and not self._request.start_over
 
     async def _drain_all(self, shown: DrainPlan) -> list[Blocked]:
         planned = [wave.nodes for wave in shown.waves]
@@ -240,26 +211,9 @@ class Run:
         theirs = (node.name for node in nodes if node.cordoned and not _is_cordoned_by_a_run(node))
         return self._request.options._replace(keep_cordoned=frozenset(theirs))
 
-    def _chosen(self) -> list[str]:
-        """An earlier run may have replaced some of the nodes that the same command names."""
-        choice, nodes = self._request.choice, self._nodes.by_name
-        marks = list(filter(None, map(mark_of, nodes.values())))
-        is_resumed = self._request.options.replace and (marks or self.lock.was_left_behind)
-        replaced = {mark.replaces for mark in marks}
-        names = [name.removeprefix("node/") for name in choice.names]
-        gone = [name for name in names if name not in nodes and (is_resumed or name in replaced)]
-        for name in gone:
-            self._events.tell("gone", f"{name} is not in the cluster any more", node=name)
-        if gone and len(gone) == len(names):
-            return gone
-        choice = choice._replace(names=[name for name in names if name not in gone])
-        return sorted([*gone, *(node.name for node in choice.among(nodes))])
-
     def _to_do(self) -> list[str]:
-        if any(map(self._is_the_end, map(mark_of, self._nodes.by_name.values()))):
-            return []
-        names = set(self._names).difference(self._waves.finished) & self._nodes.by_name.keys()
-        return sorted(name for name in names if self._nodes.step(name) is not Step.DONE)
+        finished = set(self._waves.finished)
+        return [name for name in self._selection.to_do() if name not in finished]
 
     def _is_resumed(self, name: str) -> bool:
         """It needs no plan, since its pods have left it."""
@@ -269,11 +223,6 @@ class Run:
         is_begun = step in (Step.WORKING, Step.RETURNING)
         return node is not None and is_begun and self._waves.is_drained(node)
 
-    def _is_ours(self, name: str, mark: Mark) -> bool:
-        """Another command's marks stay. A selector cannot find the nodes that it has replaced."""
-        is_replacement = bool(mark.replaces) and not self._request.choice.names
-        return name in self._names or mark.replaces in self._names or is_replacement
-
     def _tell_of_lock(self, holder: str) -> None:
         text = f"Waiting up to {LEASE.duration:g} s, to see whether the run on {holder} is alive"
         self._events.tell("waiting", text)
@@ -282,12 +231,6 @@ class Run:
 def _is_cordoned_by_a_run(node: Node) -> bool:
     mark = mark_of(node)
     return node.cordoned and mark is not None and not (mark.was_cordoned or mark.step is Step.DONE)
-
-
-def _not_done(node: Node, mark: Mark | None) -> tuple[Mark | None, bool]:
-    if mark and mark.step is Step.RETURNING and node.cordoned:
-        return replace(mark, step=Step.WORKING), True
-    return None if mark and mark.step in (Step.RETURNING, Step.DONE) else mark, node.cordoned
 
 
 def _existing(names: Sequence[str], inventory: Inventory) -> list[Node]:

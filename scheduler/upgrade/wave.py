@@ -24,6 +24,7 @@ MOST_PROGRAMS = 32  # at once, unless --max-parallel says otherwise
 class Waves:
     def __init__(
         self,
+        command: str,
         options: Options,
         program: list[str] | None,
         nodes: Nodes,
@@ -31,7 +32,7 @@ class Waves:
         server: Server,
         events: Events,
     ) -> None:
-        self._options, self._program = options, program
+        self._command, self._options, self._program = command, options, program
         self._nodes, self._pods, self._server, self._events = nodes, pods, server, events
         self.finished: list[str] = []
         self.untouched: set[str] = set()  # the nodes that were cordoned, with no work begun
@@ -112,7 +113,9 @@ class Waves:
 
         def cordoned(node: Node, mark: Mark | None) -> tuple[Mark, bool]:
             newest = max(self._nodes.created.values(), default="")
-            mark = mark or Mark(Step.DRAINING, was_cordoned=node.cordoned, newest_node=newest)
+            mark = mark or Mark(
+                Step.DRAINING, self._command, was_cordoned=node.cordoned, newest_node=newest
+            )
             if mark.step is Step.DRAINING:
                 self.untouched.add(name)  # before the write, whose reply may never come
             return replace(mark, ready=ready | mark.ready, pods=sorted({*keys, *mark.pods})), True
@@ -206,7 +209,7 @@ class Waves:
         await self._events.until(lacking)
         if found[0].uid != self._uids[name]:
             # Or a run that is resumed would take it for one that is yet to be replaced.
-            done = Mark(Step.DONE, replaces=name)
+            done = Mark(Step.DONE, self._command, replaces=name)
             await self._nodes.change(
                 found[0].name, lambda node, mark: (mark or done, node.cordoned)
             )

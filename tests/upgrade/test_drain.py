@@ -85,6 +85,17 @@ def test_a_failure_leaves_its_node_cordoned_and_the_next_run_goes_on_from_there(
 
 
 @live
+def test_a_node_that_its_work_has_taken_out_of_the_selection_is_still_brought_back(site):
+    site.add_nodes("a0", labels={"version": "old"})
+    run = site.drain("-l", "version=old", work="pause")
+    wait_for(site.worked_on)
+    site.api.patch("Node", "a0", {"metadata": {"labels": {"version": "new"}}})
+    site.kill(run)
+    assert site.status_of(site.drain("-l", "version=old")) == 0
+    assert (site.cordoned(), site.steps()) == ([], {})
+
+
+@live
 def test_a_kill_while_the_marks_are_removed_repeats_no_node(site):
     site.add_nodes(*THREE)
     with FaultyProxy(site.plane) as proxy:
