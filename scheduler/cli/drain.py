@@ -109,7 +109,7 @@ async def _run(args: argparse.Namespace, request: Request, setup: Setup) -> int:
 async def _steps(drain: Run, args: argparse.Namespace) -> int:
     await drain.check()
     plan = await drain.plan()
-    print_notes(plan.notes)
+    print_notes([] if args.output == "json" and args.yes else plan.notes)  # the event has them
     drain.show(plan, console_on(sys.stderr if args.output == "json" else sys.stdout))
     if args.strict and plan.unjudged:
         return EXIT_UNJUDGED

@@ -258,6 +258,8 @@ def test_longhorn_gives_up_one_node_at_a_time_but_not_a_last_healthy_replica(put
     assert (waves(plan), blocked(plan)) == ([["n0"], ["n2"]], {"n1": "default/im-n1"})
     (finding,) = put("audit", cluster)["findings"]
     assert (finding["nodes"], "Longhorn volume frail" in finding["message"]) == (["n1"], True)
+    questions = ("--drain n0", "--lose-node n0", "--drain n1")
+    assert [put(f"simulate {each}", cluster)["status"] for each in questions] == [0, 0, 1]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from scheduler.offline.simulation.budgets import Account
 from scheduler.offline.simulation.pods import is_alive, is_node_bound
 from scheduler.offline.simulation.profiles import DRAINED as DRAINED, OutOfService
 from scheduler.offline.simulation.simulator import Simulation
+from scheduler.offline.simulation.workloads.instance_manager import is_instance_manager
 from scheduler.text.spelling import did_you_mean
 
 LOST = "lost"
@@ -69,7 +70,8 @@ def lose(nodes: Sequence[Node], simulation: Simulation, last: Collection[str] = 
     """
     inventory, displaced = simulation.inventory, []
     for pod in simulation.bound_to(nodes):
-        if is_node_bound(pod) and (workload := simulation.controllers.of(pod)):
+        is_the_nodes = is_node_bound(pod) or is_instance_manager(pod)
+        if is_the_nodes and (workload := simulation.controllers.of(pod)):
             workload.retire(pod.key)
             continue
         if is_alive(pod):
@@ -102,7 +104,7 @@ def drain(nodes: Sequence[Node], simulation: Simulation, last: Collection[str] =
     """Evicts the pods of these nodes, which are taken out, node by node."""
     turn = turn_among(nodes, simulation)
     pods = [pod for node in nodes for pod in sorted(to_evict(node, simulation), key=turn)]
-    return evict_in_turn(pods, simulation, last)
+    return [pod for pod in evict_in_turn(pods, simulation, last) if not is_instance_manager(pod)]
 
 
 def evict_in_turn(

@@ -8,7 +8,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from scheduler import Node, Pod, Volume
+from scheduler import Claim, Node, Pod, Volume
 from scheduler.memory.server import Json, Manifest
 from scheduler.offline.diagnosis.volumes import named_nodes
 from scheduler.offline.questions.audit.storage import place_of_data
@@ -89,7 +89,8 @@ class DataLoss:
         found: dict[str, list[Volume]] = defaultdict(list)
         storage = self._simulation.cluster.storage
         for volume in self._inventory.all(Volume):
-            if (claim := storage.claims.get(volume.claim_key)) and volume.is_for(claim):
+            claim = storage.claims.get(volume.claim_key)
+            if volume.is_for(claim) if claim else volume.claim_key and self._inventory.lacks(Claim):
                 for name in self._homes(volume):
                     found[name].append(volume)
         return found
