@@ -42,7 +42,8 @@ OWNERS = ("DaemonSet", "ReplicaSet", "StatefulSet")
 KINDS = (*OWNERS, "Deployment", "Node", "Pod", "PersistentVolume", "PersistentVolumeClaim")
 KINDS += ("LimitRange", "PodDisruptionBudget", "ResourceQuota", "StorageClass")
 LOCAL = storage_class("local", provisioner="csi.example.com", parameters={"scope": "node"})
-QUIET = 1.2  # seconds without a write, after which the controllers are taken to be done
+QUIET = 0.8  # seconds without a write, after which the controllers are taken to be done
+LOST = set()  # the UIDs of the pods that are unready only because their node is
 PATIENCE = 6  # how often they are given more time before a difference counts
 
 
@@ -218,15 +219,16 @@ class Story:
             )
 
     def _outcome(self, pods):
-        """Each one's name if that means anything, its version, and whether it is new."""
-        return sorted(
-            (
-                metadata["name"] if self.kind == "StatefulSet" else "",
-                metadata["labels"]["version"],
-                "kept" if metadata["uid"] in self._before else "new",
-            )
-            for metadata in (pod["metadata"] for pod in pods)
-        )
+        """Each one's name if that means anything, its version, and whether it is new.
+
+        A Parallel StatefulSet makes its pods at once, so any of them may get the last room.
+        """
+        policy, outcome = self.wanted["spec"].get("podManagementPolicy"), []
+        for metadata in (pod["metadata"] for pod in pods):
+            is_kept = metadata["uid"] in self._before
+            name = metadata["name"] if policy == "OrderedReady" or (policy and is_kept) else ""
+            outcome.append((name, metadata["labels"]["version"], "kept" if is_kept else "new"))
+        return sorted(outcome)
 
     def _dump(self):
         for kind in KINDS:
@@ -246,9 +248,6 @@ class Story:
 
 def _of_version(number):
     return {"metadata": {"labels": {"version": str(number)}}}
-
-
-LOST = set()
 
 
 class ChronicKubelet(Kubelet):
@@ -282,7 +281,11 @@ class ChronicKubelet(Kubelet):
 
 
 def settle(api):
-    """Returns the objects by kind. A controller that was refused may have backed off for long."""
+    """Returns the objects by kind.
+
+    Some are touched: a controller that a quota has refused may have backed off for long, and a
+    budget learns of a new number of replicas only every 30 s.
+    """
 
     def wait_for_quiet():
         seen, since = None, time.monotonic()
@@ -299,14 +302,13 @@ def settle(api):
 
     wait_for_quiet()
     limited = {each["metadata"]["namespace"] for each in api.items("ResourceQuota")}
-    for kind in OWNERS if limited else ():
+    for kind in (*OWNERS, "PodDisruptionBudget"):
         for metadata in (each["metadata"] for each in api.items(kind)):
-            if metadata["namespace"] in limited:
+            if kind not in OWNERS or metadata["namespace"] in limited:
                 touch = {"metadata": {"annotations": {"touched": str(time.time())}}}
                 with api.unless(404):
                     api.patch(kind, metadata["name"], touch, metadata["namespace"])
-    if limited:
-        wait_for_quiet()
+    wait_for_quiet()
     return items
 
 

@@ -6,7 +6,16 @@ from scheduler.memory.device_builders import claim_template, device_class, devic
 from scheduler.memory.server import merged
 from scheduler.model.node import UNREACHABLE
 from scheduler.testing import node, pod
-from tests.offline.clusters import both_ways, fates, nodes, owned, ready, running, workload
+from tests.offline.clusters import (
+    both_ways,
+    fates,
+    limit_range,
+    nodes,
+    owned,
+    ready,
+    running,
+    workload,
+)
 from tests.support.devices import machine
 
 NODES = nodes("n0", "n1", "n2")
@@ -103,3 +112,11 @@ def test_a_deployment_that_is_stuck_in_a_rollout_does_not_grow_its_old_revision(
     web[0]["status"] = {"observedGeneration": 2, "replicas": 1}
     answer = put("simulate", [node("n0", cpu=64), *web], workload("Deployment", "web", 3, cpu=99))
     assert set(fates(answer).values()) == {"room"}
+
+
+def test_a_surging_daemon_set_keeps_an_ill_pod_until_its_successor_is_made(put):
+    surge = {"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}
+    agent = running("DaemonSet", "agent", ["n0"], spec=surge, unready=[0], cpu=1)
+    cluster = [node("n0"), *agent, limit_range("Container", max={"cpu": "2"})]
+    answer = put("simulate", cluster, workload("DaemonSet", "agent", spec=surge, cpu=3))
+    assert answer["rollouts"][0]["left"] == ["default/agent-0"]

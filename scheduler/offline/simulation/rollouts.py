@@ -156,7 +156,7 @@ class Roller:
 
 
 class _SurgingDaemons(Roller):
-    """An old pod goes once the new one on its node is ready, or at once if it is ill itself."""
+    """An old pod goes once the new one on its node is ready; if it is ill, once that exists."""
 
     def __init__(
         self, workload: Workload, strategy: Strategy, old: list[Pod], simulation: Simulation
@@ -166,14 +166,14 @@ class _SurgingDaemons(Roller):
 
     def _step(self) -> None:
         down = self.workload.down
-        for old in [old for old, new in self._pairs.items() if new not in down]:
-            self._delete(old)
-            del self._pairs[old]
-        while self._unpaired and self._unpaired[0][0].key in down:
-            self._delete(key := self._unpaired[0][0].key)
-            self._add(key, *self._unpaired.popleft())
-        while self._unpaired and len(self._pairs) < self._strategy.surge:
-            key = self._pairs[self._unpaired[0][0].key] = self.workload.free_key()
+        for old, new in list(self._pairs.items()):
+            if new not in down or (old in down and self._simulation.pod(new)):
+                self._delete(old)
+                del self._pairs[old]
+        room = self._strategy.surge - len(self._pairs.keys() - down)
+        while self._unpaired and ((old := self._unpaired[0][0].key) in down or room > 0):
+            room -= old not in down
+            key = self._pairs[old] = self.workload.free_key()
             self._add(key, *self._unpaired.popleft())
 
 
