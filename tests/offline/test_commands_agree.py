@@ -34,8 +34,10 @@ def random_cluster(random, most_nodes=6, most_cpu=8):
     count = random.randint(3, most_nodes)
     free = {f"{'abc'[n % 3]}{n}": random.randint(3, most_cpu) for n in range(count)}
     items = [node(name, zone=name[0], cpu=cpu) for name, cpu in free.items()]
+    ported = []
     for app in (f"app{number}" for number in range(random.randint(2, most_nodes))):
         cpu, zone, kind = random.randint(1, 3), random.choice("abc"), "Deployment"
+        size = {"requests": {"cpu": cpu}}
         fields = random.choice(
             [
                 *[{}] * 5,
@@ -44,6 +46,7 @@ def random_cluster(random, most_nodes=6, most_cpu=8):
                 {"nodeSelector": {ZONE: zone}},
                 {"tolerations": [FOR_GOOD]},
                 {"priority": 10},
+                {"containers": [{"name": "a", "resources": size, "ports": [{"hostPort": 80}]}]},
             ]
         )
         if random.random() < 0.4:
@@ -56,12 +59,17 @@ def random_cluster(random, most_nodes=6, most_cpu=8):
             roomy = [name for name in roomy if name[0] == zone or "nodeSelector" not in fields]
             if "affinity" in fields or "topologySpreadConstraints" in fields:
                 roomy = [name for name in roomy if name[0] not in {home[0] for home in homes}]
+            roomy = [name for name in roomy if "containers" not in fields or name not in ported]
             if roomy:
                 homes.append(random.choice(roomy))
                 free[homes[-1]] -= cpu
+                ported += homes[-1:] * ("containers" in fields)
         items += running(kind, app, homes, cpu=cpu, **fields) if homes else []
         if len(homes) > 1 and random.random() < 0.4:
             items.append(budget(app, maxUnavailable=1))
+    for item in items:
+        if item["kind"] == "PersistentVolume" and random.random() < 0.5:
+            item["metadata"].pop("labels", None)  # a zonal one is now reached from anywhere
     return [stored(item) for item in items]
 
 

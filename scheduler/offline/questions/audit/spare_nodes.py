@@ -52,7 +52,7 @@ class SpareNodes:
         return count
 
     def rows(self, pod: Pod) -> bytes:
-        """The nodes on which a pod without claims would fit, as packed bits."""
+        """The nodes on which it would fit, as packed bits."""
         return self._fit(pod).rows
 
     def _fit(self, pod: Pod) -> _Fit:
@@ -64,7 +64,7 @@ class SpareNodes:
             with cluster.trial():
                 cluster.remove_pod(pod.uid)
                 feasible = self._simulation.verdict(replace(pod, node_name="")).feasible
-            rows = b"" if pod.claims else np.packbits(feasible).tobytes()
+            rows = np.packbits(feasible).tobytes()
             fit = self._fits[kind] = _Fit(pod.uid, int(np.count_nonzero(feasible)), rows)
         return fit
 

@@ -43,12 +43,9 @@ class Loss:
                 continue
             if workload.down or workload.has_work or not all(map(self._is_made_again, pods)):
                 return False
-            if any(map(self._spare.wide_rules, pods)):
-                if not self._are_barred(pods, workload):
-                    return False
-            elif all(map(_needs_only_room, pods)):
+            if not any(map(self._spare.wide_rules, pods)):
                 self._moving += _kinds(pods)
-            else:
+            elif not self._are_barred(pods, workload):
                 return False
         return self._has_room()
 
@@ -91,15 +88,16 @@ class Loss:
         unit = {name: max(float(free[name][self._left].mean()), 1) for name in names}
         load: dict[bytes, float] = defaultdict(float)  # by the nodes that the pods fit on now
         needs: dict[bytes, Counter[str]] = defaultdict(Counter)
-        closed: Counter[bytes] = Counter()  # how many of those their anti-affinity may close
+        closed: Counter[bytes] = Counter()  # how many of those other moved pods may close, one each
+        rivals = sum(count for pod, count in self._moving if _needs_more_than_room(pod))
         for pod, count in self._moving:
             shunning = list(self._shunning(pod))
             if not all(nodes.label(key).is_unique for key in dict(shunning)):
                 return False
-            rows = self._spare.rows(pod)
+            rows, others = self._spare.rows(pod), rivals * _needs_more_than_room(pod)
             load[rows] += count * max(n / unit[name] for name, n in pod.requests.items())
             needs[rows] |= pod.requests
-            closed[rows] = max(closed[rows], sum(count for _, count in shunning))
+            closed[rows] = max(closed[rows], sum(n for _, n in shunning) + others)
         total = sum(load.values())
         for rows, most in needs.items():
             there = np.unpackbits(np.frombuffer(rows, np.uint8), count=nodes.size).view(bool)
@@ -124,8 +122,9 @@ class Loss:
         return int(counts @ among[rows])
 
 
-def _needs_only_room(pod: Pod) -> bool:
-    return not (pod.claims or pod.inline_disks or pod.disk_uses or pod.shape.host_ports)
+def _needs_more_than_room(pod: Pod) -> bool:
+    """An attach slot or a host port, which only another such pod can take from it."""
+    return bool(pod.claims or pod.inline_disks or pod.disk_uses or pod.shape.host_ports)
 
 
 def _kinds(pods: list[Pod]) -> list[tuple[Pod, int]]:
