@@ -24,7 +24,7 @@ from scheduler.upgrade.marks import Nodes
 from scheduler.upgrade.pods import Grouped, Pods, is_serving, states, workload_of
 from scheduler.upgrade.server import Server
 
-_PAUSE = Backoff(first=0.25, longest=5.0)
+_PAUSE = Backoff(first=0.25, longest=2.0)
 _SAFE_MARGIN = 16  # ready pods to spare, beyond which the watch is taken at its word
 _MOST_ROUNDS = 5  # of pods that come to a node while it is emptied
 

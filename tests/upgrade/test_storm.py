@@ -55,7 +55,7 @@ class Storm:
         self.fell_ill = {}  # when, by the pod's UID
         self._cures = {}  # when each is due, by the pod's name and UID
         self.crowded = []  # the pods that were on a node when its work began
-        self._seen, self._next = 0, 0
+        self._seen, self._waves, self._next = 0, 0, time.monotonic() + 2
         for method in ("PATCH", "POST", "PUT"):
             proxy.lose_reply(method, chance=0.06)
         proxy.refuse(503, chance=0.04)
@@ -69,15 +69,18 @@ class Storm:
             self.crowded += site.pods(fieldSelector=f"spec.nodeName={name}")
         self._seen = len(begun)
         self.cure(until=now)
-        if now > self._next:
-            self._next = now + self._random.uniform(0.5, 2)
+        # The worst time is between a wave's plan and its evictions.
+        waves = sum(run.log.count('"event": "wave"') for run in site.runs)
+        if now > self._next or (waves > self._waves and self._random.random() < 0.5):
+            self._next = now + self._random.uniform(2, 5)
             if self._random.random() < 0.2:
                 self._random.choice([self._proxy.cut_watches, self._proxy.expire_watches])("pods")
             sick = self._random.choice([pod for pod in site.pods() if is_ready(pod)])["metadata"]
             with site.api.unless(404, 409, 422):
                 site.set_ready("Pod", sick["name"], False, sick["uid"])
                 self.fell_ill[sick["uid"]] = time.monotonic()
-                self._cures[sick["name"], sick["uid"]] = now + self._random.uniform(1, 3)
+                self._cures[sick["name"], sick["uid"]] = now + self._random.uniform(1, 2)
+        self._waves = waves
 
     def cure(self, until):
         for (name, uid), due in list(self._cures.items()):
@@ -96,12 +99,20 @@ class Witness(threading.Thread):
         listed = api.request("GET", api.path("Pod"))
         self._version = listed["metadata"]["resourceVersion"]
         self._pods = {pod["metadata"]["uid"]: pod for pod in listed["items"]}
-        self.evictions, self.is_needed = [], True
+        self.evictions, self._is_needed = [], True
 
     def run(self):
-        while self.is_needed:
+        while self._is_needed:
             for event in self._api.watch("Pod", self._version, seconds=1):
                 self._see(event["object"], is_gone=event["type"] == "DELETED")
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._is_needed = False
+        self.join()
 
     def _see(self, pod, is_gone):
         uid, group = pod["metadata"]["uid"], pod["metadata"]["labels"]["group"]
@@ -125,8 +136,10 @@ def test_no_majority_is_lost_and_no_budget_broken(site, seed):
     site.kubelet.start_takes = random.choice([0.1, 0.5])
     kills, left, repeatable = sorted(random.sample(range(5, 60), 2)), NODES, Counter()
     deadline = time.monotonic() + 240
-    with FaultyProxy(site.plane, seed) as proxy:
-        (witness := Witness(site.api, storm := Storm(site, proxy, random))).start()
+    with (
+        FaultyProxy(site.plane, seed) as proxy,
+        Witness(site.api, storm := Storm(site, proxy, random)) as witness,
+    ):
         while left:
             flags = *left, "--timeout=60s", "-o", "json"
             run = site.drain(*flags, work="sleep 0.3", kubeconfig=proxy.kubeconfig)
@@ -145,8 +158,6 @@ def test_no_majority_is_lost_and_no_budget_broken(site, seed):
                 left = finished["heldBack"]
             assert events_of(run, "finished") or run.popen.returncode < 0
         storm.cure(until=deadline)
-        witness.is_needed = False
-        witness.join()
         sent = {r.json["deleteOptions"]["preconditions"]["uid"]: r.at for r in evictions(proxy)}
         assert (proxy.seen("DELETE"), proxy.hits > 0) == ([], True)
 
