@@ -235,3 +235,11 @@ def test_the_page_puts_the_worst_first_and_keeps_text_as_text(put, tmp_path):
 def test_replicas_that_are_spread_evenly_are_not_told_to_spread(put):
     cluster = [*nodes("a0", "a1", "b0"), *running("StatefulSet", "db", ["a0", "a1", "b0"])]
     assert "no spread" in put("audit", cluster)["findings"][0]["remedies"][0]
+
+
+def test_plenty_of_room_does_not_hide_that_two_pods_need_one_host_port(put):
+    containers = [{"name": "proxy", "ports": [{"hostPort": 80}]}]
+    cluster = nodes("a0", "a1", "b0", cpu=64)
+    for name, home in (("x", "a0"), ("y", "a1")):
+        cluster += running("ReplicaSet", name, [home], containers=containers)
+    assert [each["zone"] for each in put("audit --check zone-loss", cluster)["findings"]] == ["a"]
