@@ -2,17 +2,19 @@
 
 A watch never says that it is up to date. But once it has delivered a version as late as a fresh
 list's, it has delivered all before that. On a busy cluster that takes one request and a moment. A
-quiet collection sends nothing, so there the cache is compared with a list of versions alone.
+quiet collection sends nothing, so there the cache is compared with a list of metadata in
+protobuf, which the server makes four times as fast as the objects in JSON.
 """
 
 import asyncio
 from collections.abc import Callable, Mapping
 
 from scheduler.kube.client import METADATA_LIST, Client
-from scheduler.kube.listing import read_page
-from scheduler.model.wire import metadata_of, recency
+from scheduler.kube.listing import page_bytes
+from scheduler.model.protobuf import Versions, versions_in
+from scheduler.model.wire import recency
 
-FIRST_PAGE, PAGE = 500, 5000
+FIRST_PAGE, PAGE = 500, 2000
 LAG_SECONDS = 0.5  # that a healthy watch may be behind
 
 
@@ -22,16 +24,22 @@ async def is_current(
     watched_version: Callable[[], str],
     cached_versions: Callable[[], Mapping[str, str]],
 ) -> bool:
-    """`cached_versions` are by UID. Raises Refused or Unreachable."""
-    listed, page = {}, await read_page(client, path, "", FIRST_PAGE, METADATA_LIST)
-    now = recency(page.metadata.version)
-    while recency(watched_version()) < now:
-        for item in map(metadata_of, page.items or ()):
-            listed[item.uid] = item.resource_version
-        if not page.metadata.token:
-            if listed == cached_versions():
-                return True
-            await asyncio.sleep(LAG_SECONDS)
-            return recency(watched_version()) >= now or listed == cached_versions()
-        page = await read_page(client, path, page.metadata.token, PAGE, METADATA_LIST)
+    """`cached_versions` are by UID. Raises Refused, Unreachable or ValueError."""
+
+    async def read(token: str, limit: int) -> Versions:
+        return versions_in(await page_bytes(client, path, token, limit, METADATA_LIST))
+
+    page = await read("", FIRST_PAGE)
+    now, listed = recency(page.of_list), page.by_uid
+    while page.token and recency(watched_version()) < now:
+        page = await read(page.token, PAGE)
+        listed |= page.by_uid
+
+    def has_all() -> bool:
+        is_past = recency(watched_version()) >= now
+        return is_past or (not page.token and listed == cached_versions())
+
+    if not has_all():
+        await asyncio.sleep(LAG_SECONDS)
+        return has_all()
     return True

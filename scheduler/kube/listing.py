@@ -61,7 +61,7 @@ def with_query(path: str, **parameters: str | int) -> str:
     return f"{path}{'&' if '?' in path else '?'}{query}" if query else path
 
 
-async def read_page(client: Client, path: str, token: str, limit: int, form: str = JSON) -> Page:
+async def page_bytes(client: Client, path: str, token: str, limit: int, form: str = JSON) -> bytes:
     """One page, or everything if `limit` is 0. Raises Refused or Unreachable."""
     url = with_query(path, limit=limit, **{"continue": token})
     reply = await retrying(
@@ -70,8 +70,13 @@ async def read_page(client: Client, path: str, token: str, limit: int, form: str
     )
     if not reply.ok:
         raise Refused(reply)
+    return reply.body
+
+
+async def read_page(client: Client, path: str, token: str, limit: int) -> Page:
+    body = await page_bytes(client, path, token, limit)
     try:
-        return decode_at_any_depth(_pages.decode, reply.body)
+        return decode_at_any_depth(_pages.decode, body)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Unreachable("garbled", True, f"the reply is not a list: {error}") from None
 

@@ -112,7 +112,7 @@ class Watcher:
         It lists everything again, unless the sink's versions, by UID, show that to be needless.
         """
         if cached_versions and self._version:
-            with contextlib.suppress(Refused, Unreachable, msgspec.DecodeError):
+            with contextlib.suppress(Refused, Unreachable, ValueError):
                 if await is_current(
                     self._client, self._path, lambda: self._version, cached_versions
                 ):

@@ -1,7 +1,10 @@
-"""Just enough of Kubernetes' protobuf encoding to add to an object without decoding it.
+"""Just enough of Kubernetes' protobuf encoding to add to an object, and to read a list's versions.
 
 Protobuf merges a message that is appended to another: lists grow, and other values are replaced.
 """
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 _MAGIC = b"k8s\0"
 _OBJECT = 2  # the envelope's field that holds it
@@ -15,27 +18,60 @@ def protobuf_field(number: int, *content: bytes | str) -> bytes:
 
 def with_additions(served: bytes, version: str, additions: bytes) -> bytes:
     """The object as the server sent it, to be put back only if it is still at this version."""
-    parts, at = [_MAGIC], len(_MAGIC)
+    parts = [_MAGIC]
+    for number, content in _envelope(served):
+        more = (protobuf_field(1, protobuf_field(6, version)), additions)
+        parts.append(protobuf_field(number, bytes(content), *(more if number == _OBJECT else ())))
+    return b"".join(parts)
+
+
+class Versions(NamedTuple):
+    of_list: str
+    token: str  # for the next page
+    by_uid: dict[str, str]
+
+
+def versions_in(served: bytes) -> Versions:
+    """Of a page of a list, of any kind."""
+    head, by_uid = {}, {}
+    for number, content in _fields(dict(_envelope(served))[_OBJECT]):
+        if number == 1:
+            head = {key: str(text, "utf-8") for key, text in _fields(content)}
+            continue
+        uid = ""
+        for key, text in _fields(next(_fields(content))[1]):  # the item's metadata
+            if key == 5:
+                uid = str(text, "utf-8")
+            elif key == 6:
+                by_uid[uid] = str(text, "utf-8")
+                break
+    return Versions(head.get(2, ""), head.get(3, ""), by_uid)
+
+
+def _envelope(served: bytes) -> Iterator[tuple[int, memoryview]]:
     if not served.startswith(_MAGIC):
         raise ValueError("the server did not answer in protobuf")
-    while at < len(served):
-        key, at = _read_varint(served, at)
-        length, at = _read_varint(served, at)
-        more = (
-            (protobuf_field(1, protobuf_field(6, version)), additions)
-            if key >> 3 == _OBJECT
-            else ()
-        )
-        parts.append(protobuf_field(key >> 3, served[at : at + length], *more))
-        at += length
-    return b"".join(parts)
+    return _fields(memoryview(served)[len(_MAGIC) :])
+
+
+def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
+    """Its strings and messages. Kubernetes' other fields are all varints."""
+    at = 0
+    while at < len(message):
+        key, at = _read_varint(message, at)
+        length, at = _read_varint(message, at)
+        if key & 7 == 2:
+            yield key >> 3, message[at : at + length]
+            at += length
 
 
 def _varint(value: int) -> bytes:
     return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
 
 
-def _read_varint(data: bytes, start: int) -> tuple[int, int]:
+def _read_varint(data: memoryview, start: int) -> tuple[int, int]:
+    if start < len(data) and data[start] < 128:
+        return data[start], start + 1
     value = 0
     for place, byte in enumerate(data[start : start + 10]):
         value |= (byte & 127) << 7 * place
