@@ -8,13 +8,14 @@ protobuf, which the server makes four times as fast as the objects in JSON.
 
 import asyncio
 from collections.abc import Callable, Mapping
+from itertools import islice
 
 from scheduler.kube.client import METADATA_LIST, Client
 from scheduler.kube.listing import page_bytes
 from scheduler.model.protobuf import Versions, versions_in
 from scheduler.model.wire import recency
 
-FIRST_PAGE, PAGE = 500, 2000
+FIRST_PAGE, PAGE = 500, 5000
 LAG_SECONDS = 0.5  # that a healthy watch may be behind
 
 
@@ -29,17 +30,23 @@ async def is_current(
     async def read(token: str, limit: int) -> Versions:
         return versions_in(await page_bytes(client, path, token, limit, METADATA_LIST))
 
-    page = await read("", FIRST_PAGE)
-    now, listed = recency(page.of_list), page.by_uid
-    while page.token and recency(watched_version()) < now:
-        page = await read(page.token, PAGE)
-        listed |= page.by_uid
+    async def take_in(page: Versions) -> None:
+        while some := dict(islice(page.of_items, FIRST_PAGE)):
+            listed.update(some)
+            await asyncio.sleep(0)
+
+    page, listed = await read("", FIRST_PAGE), dict[str, str]()
+    now = recency(page.of_list)
+    while page.token:
+        if recency(watched_version()) >= now:
+            return True
+        page, _ = await asyncio.gather(read(page.token, PAGE), take_in(page))
+    await take_in(page)
 
     def has_all() -> bool:
-        is_past = recency(watched_version()) >= now
-        return is_past or (not page.token and listed == cached_versions())
+        return recency(watched_version()) >= now or listed == cached_versions()
 
-    if not has_all():
-        await asyncio.sleep(LAG_SECONDS)
-        return has_all()
-    return True
+    if has_all():
+        return True
+    await asyncio.sleep(LAG_SECONDS)
+    return has_all()

@@ -28,24 +28,24 @@ def with_additions(served: bytes, version: str, additions: bytes) -> bytes:
 class Versions(NamedTuple):
     of_list: str
     token: str  # for the next page
-    by_uid: dict[str, str]
+    of_items: Iterator[tuple[str, str]]  # each after its UID
 
 
 def versions_in(served: bytes) -> Versions:
-    """Of a page of a list, of any kind."""
-    head, by_uid = {}, {}
-    for number, content in _fields(dict(_envelope(served))[_OBJECT]):
-        if number == 1:
-            head = {key: str(text, "utf-8") for key, text in _fields(content)}
-            continue
-        uid = ""
-        for key, text in _fields(next(_fields(content))[1]):  # the item's metadata
-            if key == 5:
-                uid = str(text, "utf-8")
-            elif key == 6:
-                by_uid[uid] = str(text, "utf-8")
-                break
-    return Versions(head.get(2, ""), head.get(3, ""), by_uid)
+    """Of a page of a list, of any kind. Its metadata comes before its items."""
+    parts = (content for _, content in _fields(dict(_envelope(served))[_OBJECT]))
+    head = {number: str(text, "utf-8") for number, text in _fields(next(parts))}
+    return Versions(head.get(2, ""), head.get(3, ""), map(_uid_and_version, parts))
+
+
+def _uid_and_version(item: memoryview) -> tuple[str, str]:
+    uid = ""
+    for number, text in _fields(next(_fields(item))[1]):  # of its metadata
+        if number == 5:
+            uid = str(text, "utf-8")
+        elif number == 6:
+            return uid, str(text, "utf-8")
+    raise ValueError("the server has listed an object without a version")
 
 
 def _envelope(served: bytes) -> Iterator[tuple[int, memoryview]]:
