@@ -83,7 +83,8 @@ async def read_page(client: Client, path: str, token: str, limit: int) -> Page:
 
 async def is_served(client: Client, path: str) -> bool:
     """By discovery, which every user may read. True if that does not say."""
-    group_version, _, plural = path.partition("?")[0].rpartition("/")
+    parent, _, plural = path.partition("?")[0].rpartition("/")
+    group_version = parent.partition("/namespaces/")[0]
     reply = await retrying(lambda: client.request("GET", group_version), attempts=PAGE_ATTEMPTS)
     if not reply.ok:
         return reply.status != 404

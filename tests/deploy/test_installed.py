@@ -214,19 +214,18 @@ def test_a_standby_takes_over_from_a_leader_killed_in_a_burst(api, proxy, instal
 
 
 def test_the_chart_grants_native_pod_groups_and_older_rights_will_do(api, install):
-    resource, start = "podgroups.scheduling.k8s.io", install()
-    leader = start()
-    assert f"{resource}, which the API server does not have" in leader.log  # and does not forbid
-    leader.terminate()
-
+    start = install()
     rules = api.get("ClusterRole", "berth")["rules"]
+    native = [rule for rule in rules if "scheduling.k8s.io" in rule["apiGroups"]]
+    assert any("podgroups" in rule["resources"] and "watch" in rule["verbs"] for rule in native)
+
     for rule in rules:
         rule["apiGroups"] = [name for name in rule["apiGroups"] if name != "scheduling.k8s.io"]
     api.patch("ClusterRole", "berth", {"rules": [rule for rule in rules if rule["apiGroups"]]})
     api.create(node("n"), pod("p"))
     upgraded = start()
     assert wait_for(lambda: api.node_of("p")) == "n"
-    assert upgraded.log.count(f"{resource}: grant") == 1
+    assert upgraded.log.count("priorityclasses.scheduling.k8s.io: grant") == 1
 
 
 def test_the_cli_role_is_enough_to_ask(plane, install):

@@ -27,7 +27,7 @@ def gpus(api):
 
 
 def test_a_cluster_without_devices_works_as_ever_and_logs_no_warning(api, berth):
-    daemon = berth("run")
+    daemon = berth("run", "--placeholder-namespace=")
     api.create(node("n", allocatable={"example.com/gpu": 1}))
     api.create(*(pod(name, requests={"example.com/gpu": 1}) for name in "ab"))
     assert bound(api, "a") == "n"
