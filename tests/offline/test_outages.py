@@ -12,6 +12,7 @@ from tests.offline.clusters import (
     limit_range,
     nodes,
     owned,
+    quota,
     ready,
     running,
     workload,
@@ -120,3 +121,11 @@ def test_a_surging_daemon_set_keeps_an_ill_pod_until_its_successor_is_made(put):
     cluster = [node("n0"), *agent, limit_range("Container", max={"cpu": "2"})]
     answer = put("simulate", cluster, workload("DaemonSet", "agent", spec=surge, cpu=3))
     assert answer["rollouts"][0]["left"] == ["default/agent-0"]
+
+
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
+def test_a_displaced_pod_gets_its_quota_back_before_replicas_that_wait_for_it(put, kind):
+    app = running(kind, "app", ["n0"], spec={"podManagementPolicy": "Parallel"})
+    app[0]["spec"]["replicas"] = 3
+    answer = put("simulate --lose-node n0", [*NODES, *app, quota({"pods": "1"})])
+    assert fates(answer)["app-0"] in ("n1", "n2")

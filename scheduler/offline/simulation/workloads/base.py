@@ -121,7 +121,7 @@ class Workload:
 
     def sync(self) -> None:
         """Makes the pods that it lacks, as far as it may."""
-        for key in list(self.vacancies):
+        for key in sorted(self.vacancies, key=self._turn):
             self._try_to_make(key)
 
     def want(self, key: str, vacancy: Vacancy | None) -> None:
@@ -217,6 +217,10 @@ class Workload:
                 self._comparable(), msgspec.json.decode(json)
             )
         return self._up_to_date[pod.shape]
+
+    def _turn(self, key: str) -> int:
+        """For a quota that has room again. Whoever was refused before has backed off."""
+        return self.vacancies[key].why is not None
 
     def _try_to_make(self, key: str) -> bool:
         try:

@@ -150,6 +150,9 @@ class StatefulPods(Workload):
                 self._inventory.pass_over(str(self.name), f"{why}, which is taken to be off")
         return False
 
+    def _turn(self, key: str) -> int:
+        return _ordinal(key)
+
     def _forget_line(self) -> None:
         self._in_line = None
 
