@@ -13,9 +13,9 @@ BUILDER ?= $(notdir $(firstword $(shell command -v docker; command -v podman; co
 demo: .venv/.demo
 	$(BIN)/berth demo $(ARGS)
 
-# What needs no control plane.
+# What needs no control plane, but for the three longest random searches.
 quick: .venv/.dev
-	$(BIN)/pytest -n auto -m "not cluster" $(ARGS)
+	$(BIN)/pytest -n auto -m "not cluster and not slow" $(ARGS)
 
 # One process has the control plane, and the other runs the rest beside it.
 test: .venv/.dev

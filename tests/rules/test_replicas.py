@@ -82,6 +82,7 @@ def placements(nodes, runs, strategy):
     return [world.get("Pod", n) and (world.node_of(n), world.why_pending(n)) for n in names]
 
 
+@pytest.mark.slow
 @seeded
 @given(NODES, RUNS, st.sampled_from(["LeastAllocated", "MostAllocated"]))
 def test_the_placements_are_those_of_deciding_one_by_one(nodes, runs, strategy):

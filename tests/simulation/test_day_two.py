@@ -1,5 +1,6 @@
 """Rolling updates and make-way, in every order of events and failures."""
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
@@ -198,5 +199,5 @@ class Machine(RuleBasedStateMachine):
         invariants.check_placeholders_match_the_holds(self.storm)
 
 
-TestDayTwo = Machine.TestCase
+TestDayTwo = pytest.mark.slow(Machine.TestCase)
 TestDayTwo.settings = search(100)

@@ -2,6 +2,7 @@
 
 from itertools import count
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
@@ -238,5 +239,5 @@ class Machine(RuleBasedStateMachine):
         invariants.check_indexes_match_a_rebuild(engine, probes)
 
 
-TestStorms = Machine.TestCase
+TestStorms = pytest.mark.slow(Machine.TestCase)
 TestStorms.settings = search(100)
