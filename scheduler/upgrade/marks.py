@@ -26,6 +26,16 @@ class Step(StrEnum):
     DONE = "done"
 
 
+class Newest(msgspec.Struct, frozen=True):
+    """The last nodes to have joined. Their time is the server's, and counts only whole seconds."""
+
+    created: str = ""
+    uids: tuple[str, ...] = ()  # the start of each
+
+    def had_joined(self, created: str, uid: str) -> bool:
+        return created < self.created or (created == self.created and uid.startswith(self.uids))
+
+
 class Mark(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     step: Step
     command: str = ""  # which one has made it
@@ -33,7 +43,7 @@ class Mark(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     was_cordoned: bool = False  # before any run, so it stays so
     ready: dict[str, int] = {}  # how many pods each of its workloads had ready
     pods: list[str] = []  # those that were ready on it
-    newest_node: str = ""  # when that was made. Any later one may be a replacement
+    newest: Newest = Newest()  # any later node may be a replacement
     replaces: str = ""
     is_last: bool = False  # the run has ended, and has only its marks left to remove
 
@@ -66,6 +76,11 @@ class Nodes:
 
     def step(self, name: str) -> Step | None:
         return mark.step if (mark := self.mark(name)) else None
+
+    def newest(self) -> Newest:
+        last = max(self.created.values(), default="")
+        nodes = (node for name, node in self.by_name.items() if self.created[name] == last)
+        return Newest(last, tuple(sorted(node.uid[:8] for node in nodes)))
 
     async def read(self, name: str) -> Node | None:
         reply = await self._server.request("GET", object_path(Node, "", name))

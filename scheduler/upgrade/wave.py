@@ -13,7 +13,7 @@ from scheduler.offline.questions.drain_plan.options import Options
 from scheduler.offline.records import some
 from scheduler.upgrade.events import Events, Stopped
 from scheduler.upgrade.evicting import Evictor
-from scheduler.upgrade.marks import Mark, Nodes, Step, mark_of
+from scheduler.upgrade.marks import Mark, Newest, Nodes, Step, mark_of
 from scheduler.upgrade.pods import Pods, is_serving, workload_of
 from scheduler.upgrade.server import Server
 from scheduler.upgrade.work import NotStarted, answer_to, run_program
@@ -38,6 +38,7 @@ class Waves:
         self.untouched: set[str] = set()  # the nodes that were cordoned, with no work begun
         self._marks: dict[str, Mark] = {}  # of those under way, which may be deleted meanwhile
         self._uids: dict[str, str] = {}
+        self._newest = Newest()  # as the wave began
         self._replaced_by: dict[str, str] = {}  # as an earlier run has found
         self._no_replacements: set[str] = set()  # by UID: the nodes that were there, or are taken
 
@@ -47,6 +48,7 @@ class Waves:
         """Returns the nodes that it had to give up, each with the reason."""
         pods, nodes, events = self._pods, self._nodes, self._events
         self._no_replacements = {node.uid for node in nodes.by_name.values()}
+        self._newest = nodes.newest()
         for name in wave.nodes:
             await self._cordon(name, pods.to_evict(name))
         events.tell("cordoned", f"Cordoned {some(wave.nodes, 8)}", nodes=wave.nodes)
@@ -70,11 +72,11 @@ class Waves:
 
     async def resume(self, names: Sequence[str]) -> None:
         """With the nodes that an earlier run had under way. Those with pods are planned anew."""
-        drained, newest = [], ""
+        drained, newest = [], set[Newest]()
         for name in names:
             if (node := await self._nodes.read(name)) and (mark := mark_of(node)):
                 self._marks[name], self._uids[name] = mark, node.uid
-                newest = max(newest, mark.newest_node)
+                newest.add(mark.newest)
                 if mark.step is Step.DRAINING:
                     await self.release(name)
                 elif mark.step is Step.RETURNING or self.is_drained(node):
@@ -86,7 +88,8 @@ class Waves:
         self._no_replacements = {
             node.uid
             for name, node in self._nodes.by_name.items()
-            if self._nodes.created[name] <= newest or marks[name]
+            if marks[name]
+            or any(each.had_joined(self._nodes.created[name], node.uid) for each in newest)
         }
         await self._finish(drained)
 
@@ -112,9 +115,8 @@ class Waves:
         keys = {pod.key for pod in leaving if is_serving(pod) and workload_of(pod)}
 
         def cordoned(node: Node, mark: Mark | None) -> tuple[Mark, bool]:
-            newest = max(self._nodes.created.values(), default="")
             mark = mark or Mark(
-                Step.DRAINING, self._command, was_cordoned=node.cordoned, newest_node=newest
+                Step.DRAINING, self._command, was_cordoned=node.cordoned, newest=self._newest
             )
             if mark.step is Step.DRAINING:
                 self.untouched.add(name)  # before the write, whose reply may never come
