@@ -8,7 +8,7 @@ pending pods. BERTH_SEEDS says how many seeds are played, and BERTH_SEED which i
 import json
 import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 from random import Random
 
@@ -32,6 +32,7 @@ from scheduler.sandbox import (
     Provisioner,
     free_port,
 )
+from scheduler.sandbox.stand_in import StandIn
 from scheduler.testing import node, storage_class
 from tests.offline.clusters import ZONAL, budget, limit_range, quota, workload
 
@@ -44,6 +45,7 @@ KINDS += ("LimitRange", "PodDisruptionBudget", "ResourceQuota", "StorageClass")
 LOCAL = storage_class("local", provisioner="csi.example.com", parameters={"scope": "node"})
 QUIET = 0.8  # seconds without a write, after which the controllers are taken to be done
 LOST = set()  # the UIDs of the pods that are unready only because their node is
+QUOTAS = {}  # by namespace
 PATIENCE = 6  # how often they are given more time before a difference counts
 
 
@@ -123,6 +125,7 @@ class Story:
             rule = random.choice([*rules, limit_range("Container", max={"cpu": "4"})])
             self.api.create(self._own({**rule, "status": None}))
             self.log.append(rule["spec"])
+            QUOTAS[self.name] = rule["spec"].get("hard", {})
 
     def _apply(self):
         random, spec = self.random, {}
@@ -280,6 +283,37 @@ class ChronicKubelet(Kubelet):
         return pod["metadata"]["namespace"], *map(pod["metadata"]["labels"].get, marks)
 
 
+class Overdrafts(StandIn):
+    """Finds the namespaces in which Kubernetes has admitted a pod beyond the quota.
+
+    Its quota controller may count from a cache that lacks the pod which has just been admitted,
+    and write that sum (kubernetes/kubernetes#123434). Nothing can foresee this race.
+    """
+
+    def __init__(self, api):
+        super().__init__(api, "Pod")
+        self.namespaces, self._seen, self._cpu = set(), set(), defaultdict(dict)
+
+    def _listed(self, items):
+        self._cpu.clear()
+
+    def _deleted(self, item):
+        self._cpu[item["metadata"]["namespace"]].pop(item["metadata"]["uid"], None)
+
+    def _consider(self, item):
+        namespace, uid = item["metadata"]["namespace"], item["metadata"]["uid"]
+        if "deletionTimestamp" in item["metadata"] or item["status"]["phase"] == "Failed":
+            self._deleted(item)
+        elif namespace[1:].isdecimal():
+            cpu = self._cpu[namespace]
+            cpu[uid] = int(item["spec"]["containers"][0]["resources"]["requests"]["cpu"])
+            if uid not in self._seen and namespace in QUOTAS:
+                used = {"pods": len(cpu), "requests.cpu": sum(cpu.values())}
+                if any(used.get(name, 0) > int(most) for name, most in QUOTAS[namespace].items()):
+                    self.namespaces.add(namespace)
+        self._seen.add(uid)
+
+
 def settle(api):
     """Returns the objects by kind.
 
@@ -321,14 +355,17 @@ def test_the_pods_that_simulate_lets_run_are_those_that_really_do(tmp_path):
         api.create(ZONAL, LOCAL)
         stories = [Story(seed, api, tmp_path) for seed in SEEDS]
         playing = {story: story.play() for story in stories}
-        while playing:
-            for story, steps in list(playing.items()):
-                if next(steps, "over") == "over" or story.differences:
-                    del playing[story]
-            items = settle(api) if playing else None
-            for story in playing:
-                story.items = items
-    print(sum((story.compared for story in stories), Counter()))
-    assert not (differences := [text for story in stories for text in story.differences]), (
-        "\n".join(differences)
+        with Overdrafts(api) as overdrafts:
+            while playing:
+                for story, steps in list(playing.items()):
+                    if next(steps, "over") == "over" or story.differences:
+                        del playing[story]
+                items = settle(api) if playing else None
+                for story in playing:
+                    story.items = items
+    sound = [story for story in stories if story.name not in overdrafts.namespaces]
+    print(sum((story.compared for story in sound), Counter()), "overdrawn:", overdrafts.namespaces)
+    assert len(stories) - len(sound) <= 1 + len(stories) // 20
+    assert not (differences := [text for story in sound for text in story.differences]), "\n".join(
+        differences
     )
