@@ -51,9 +51,9 @@ def write_dump(path, items):
 def run_once(words, file, expected, checkout=None):
     """Seconds, seconds of CPU, and MiB at the peak."""
     started = time.perf_counter()
-    command = [sys.executable, "-m", "scheduler", *words, "-f", file.name]
-    env = os.environ | ({"PYTHONPATH": str(checkout.resolve())} if checkout else {})
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=file.parent, env=env)
+    python = checkout.resolve() / ".venv/bin/python" if checkout else sys.executable
+    command = [python, "-m", "scheduler", *words, "-f", file.name]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=file.parent)
     answer = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
@@ -120,7 +120,7 @@ def main():
     parser.add_argument("--runs", type=int, default=1, help="report the median of so many")
     parser.add_argument("--yaml", action="store_true", help="also read a dump in YAML")
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the files")
-    parser.add_argument("--beside", type=Path, help="a checkout of another version to compare with")
+    parser.add_argument("--beside", type=Path, help="another version's checkout, with its .venv")
     parser.add_argument("--hard", action="store_true", help="time the hard cases instead")
     parser.add_argument("-k", default="", help="a regular expression for 'QUESTION FILE'")
     args = parser.parse_args()
