@@ -254,14 +254,18 @@ class Nodes:
         self._vacate_if_unused(name, row)
 
     def count_pod(self, info: PodInfo, sign: int) -> None:
-        row = self._occupy(info.node_name)
+        row = self._named.get(info.node_name) or self._occupy(info.node_name)
+        levels, leaving = len(row.by_priority), row.leaving
         row.count(info, sign)
-        self._account(row, info.pod.shape.non_zero_requests)
-        self.lowest_priority[row.index] = min(row.by_priority) if row.by_priority else NO_PRIORITY
-        self.has_leavers[row.index] = row.leaving > 0
+        self._account(row, info.pod.shape.non_zero_requests if self._resources else ())
+        if len(row.by_priority) != levels:
+            self.lowest_priority[row.index] = min(row.by_priority, default=NO_PRIORITY)
+        if row.leaving != leaving:
+            self.has_leavers[row.index] = row.leaving > 0
         if info.hold and info.hold.rule:
             self.rule_holds[row.index] += sign
-        self._vacate_if_unused(info.node_name, row)
+        if row.node is None:
+            self._vacate_if_unused(info.node_name, row)
 
     def _match(self, selector: NodeSelector) -> Mask:
         found = np.zeros(self.size, np.bool_)

@@ -80,6 +80,7 @@ class Simulation:
         self._stand_ins.sync()
         self.controllers = Controllers(inventory, self._ask_kubelet)
         self.budgets = Budgets(inventory, self.controllers)
+        self.budgets.write_statuses()  # now, or the engine would take each budget in twice
         self.driver = driver = Driver(
             inventory,
             for_every_pod(settings, inventory, as_it_is),
