@@ -164,17 +164,20 @@ class Evictor:
         count, not_before, why = self._refusals.get(pod.uid, (0, 0.0, ""))
         if time.monotonic() < not_before:
             return why
+        may_have_landed = pod.uid in self._doomed
+        # The server charges a budget before it compares the UID. A second eviction would make a
+        # successor of the same name count as disrupted for two minutes.
+        if may_have_landed and not await self._is_there(pod):
+            self._note_evicted(pod)
+            return ""
         if why := await self._objection(pod):
             return why
-        may_have_landed = pod.uid in self._doomed
         self._doomed.add(pod.uid)
         outcome = await self._server.evict(pod)
         status = outcome.status if isinstance(outcome, Reply) else None
+        # A 409 is for a namesake, but also for a budget that others write to at the same time.
         if status in (200, 201, 404) or (status == 409 and not await self._is_there(pod)):
-            self._evicted.add(pod.uid)
-            self._owners.add((pod.namespace, pod.owner))
-            text = f"Evicted {pod.key} from {pod.node_name}"
-            self._events.tell("evicted", text, pod=pod.key, node=pod.node_name)
+            self._note_evicted(pod)
             return ""
         if status and status < 500 and not may_have_landed:
             self._doomed.remove(pod.uid)
@@ -182,10 +185,15 @@ class Evictor:
         self._refusals[pod.uid] = count + 1, time.monotonic() + _PAUSE(count + 1), why
         return why
 
+    def _note_evicted(self, pod: Pod) -> None:
+        self._evicted.add(pod.uid)
+        self._owners.add((pod.namespace, pod.owner))
+        text = f"Evicted {pod.key} from {pod.node_name}"
+        self._events.tell("evicted", text, pod=pod.key, node=pod.node_name)
+
     async def _is_there(self, pod: Pod) -> bool:
-        """A 409 is for a namesake, but also for a budget that others write to at the same time."""
         found = await self._server.pods(pod.namespace, fieldSelector=f"metadata.name={pod.name}")
-        return any(each.uid == pod.uid for each, _ in found)
+        return any(each.uid == pod.uid and not each.terminating for each, _ in found)
 
     async def _objection(self, pod: Pod) -> str:
         """Of its default budget. The Eviction API looks after the real ones."""

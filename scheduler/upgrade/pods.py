@@ -8,6 +8,7 @@ from scheduler.model import Pod, PodSet, decode
 from scheduler.offline.reading.kinds import WORKLOAD_KINDS
 from scheduler.offline.reading.mirror import Mirror
 from scheduler.offline.records import some
+from scheduler.offline.simulation.conditions import about_filters
 from scheduler.offline.simulation.pods import is_alive, is_node_bound, is_ready
 from scheduler.offline.simulation.workloads.interchangeable import TEMPLATE_HASH
 
@@ -123,6 +124,6 @@ def _state(pod: Pod) -> str:
     if not is_alive(pod):
         return f"{pod.key} {'is still terminating' if pod.terminating else 'has ended'}"
     if not pod.node_name:
-        said = pod.unscheduled and pod.unscheduled.message.partition(" preemption:")[0]
+        said = pod.unscheduled and about_filters(pod.unscheduled.message)
         return f"{pod.key} has no node" + (f" ({said})" if said else "")
     return f"{pod.key} is not ready" if pod.phase == "Running" else f"{pod.key} has not started"

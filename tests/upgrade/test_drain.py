@@ -127,6 +127,17 @@ def test_a_replica_that_falls_ill_unseen_by_the_watch_stops_the_next_eviction(si
 
 
 @live
+def test_an_eviction_whose_reply_is_lost_is_not_sent_again_to_its_successor(site):
+    site.database()
+    with FaultyProxy(site.plane) as proxy:
+        proxy.lose_reply("POST", "/eviction$", times=1)
+        run = site.drain("a0", "-o", "json", kubeconfig=proxy.kubeconfig)
+        assert site.status_of(run) == 0
+        assert [each.status for each in proxy.seen("POST", "/eviction$")] == [201]
+    assert [event["pod"] for event in events_of(run, "evicted")] == ["default/db-0"]
+
+
+@live
 def test_a_pod_that_comes_after_the_plan_is_held_to_the_same_rules(site):
     site.add_nodes("a0", "b0")
     with FaultyProxy(site.plane) as proxy:

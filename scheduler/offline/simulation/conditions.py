@@ -25,11 +25,16 @@ def said_of(pod: Pod) -> str:
     return condition.message if condition and condition.reason == "Unschedulable" else ""
 
 
+def about_filters(message: str) -> str:
+    """Without what a scheduler adds about preemption and the like."""
+    return _ENDING.split(message)[0]
+
+
 def unexplained(message: str, verdict: Verdict) -> list[str]:
     """The reasons in a scheduler's message that a thorough verdict lacks."""
     found = [refusal.reason for _, refusal in verdict.refusals if refusal.rows.any()]
     found += [verdict.rejection[1].reason] if verdict.rejection else []
-    listed = _ENDING.split(_OPENING.sub("", message))[0]
+    listed = about_filters(_OPENING.sub("", message))
     known = set(map(_normal, found))
     return [reason for reason in _COUNT.split(listed) if reason and _normal(reason) not in known]
 
