@@ -10,7 +10,7 @@ from scheduler.live.api import dispatcher as dispatching, reports
 from scheduler.live.api.dispatcher import Dispatcher
 from scheduler.live.api.reports import OVERDUE_AFTER, STATUS_PATIENCE, Reports, allowed_at_once
 from scheduler.live.api.slots import FEWEST, Slots
-from scheduler.live.api.window import QUEUED, Window
+from scheduler.live.api.window import MOST, QUEUED, Window
 
 BINDING, QUIET = 0.0, 60.0
 
@@ -167,7 +167,16 @@ def play(window, rounds, seconds, namespace="default"):
 def test_the_window_grows_until_a_distant_server_is_busy():
     window = Window()
     play(window, 30, lambda in_flight: max(0.2, in_flight / 500))
-    assert window.size == pytest.approx(0.2 * 500 + QUEUED, abs=2)
+    assert window.size == pytest.approx(2 * 0.2 * 500, abs=2)
+
+
+def test_the_handshakes_of_new_connections_do_not_keep_the_window_small():
+    window, connections = Window(), 1
+    for _ in range(8):
+        for number in range(size := window.size):
+            window.answered("default", 0.2 if number < connections else 0.6, 0, had_to_wait=True)
+        connections = max(connections, size)
+    assert window.size == MOST
 
 
 def test_the_window_shrinks_when_latency_rises_or_the_server_throttles():

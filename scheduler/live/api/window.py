@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from math import inf
 
-QUEUED = 32  # requests to keep waiting at the server, beyond those that are on their way
+QUEUED = 32  # the fewest requests to keep waiting at the server, beyond those that are on their way
 FEWEST, MOST = 4, 256
 FORGET_FASTEST_AFTER = 60.0
 
@@ -60,7 +60,10 @@ class Window:
             fastest = min(self._fastest, self._fastest_before)
             on_their_way = self.size * fastest / self.latency if self.latency else 0
             ceiling = 2 * self.size if self._was_full else max(self.size, QUEUED)
-            self.size = int(min(on_their_way + QUEUED, ceiling, 2 * self.size, MOST))
+            # Each further request opens a connection, and from far away its handshake looks like
+            # a queue. So a large window gets a margin as large, or it would hardly grow.
+            wanted = on_their_way + max(QUEUED, on_their_way)
+            self.size = int(min(wanted, ceiling, 2 * self.size, MOST))
         else:
             self.size = max(self.size // 2, FEWEST)
         self._round.clear()
