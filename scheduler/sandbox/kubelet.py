@@ -22,6 +22,9 @@ class Kubelet(StandIn):
     If the node's allocatable has no room for it, it fails instead, as with `OutOfcpu`. A pod that
     is deleted is marked Succeeded after `stop_takes` seconds, and then removed. Volumes, ports and
     probes are not looked at.
+
+    Give `stop_takes` where a budget guards a StatefulSet. If the disruption controller never sees
+    an evicted pod terminate, it counts the successor of the same name as disrupted for two minutes.
     """
 
     def __init__(self, api: Api, stop_takes: float = 0, start_takes: float = 0) -> None:

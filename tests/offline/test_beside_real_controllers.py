@@ -257,7 +257,7 @@ class ChronicKubelet(Kubelet):
     """As `simulate` assumes, a pod that is unready on a sound node stays so if it only moves."""
 
     def __init__(self, api):
-        super().__init__(api)
+        super().__init__(api, stop_takes=0.3)
         self.owed, self._ill = Counter(), set()
 
     def _consider(self, item):

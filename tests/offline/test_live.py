@@ -174,16 +174,17 @@ def test_a_template_has_changed_if_the_api_server_would_store_another(plane, tmp
 def test_a_drain_plan_can_be_carried_out_with_no_eviction_refused(write):
     names, plugin = [f"n{number}" for number in range(6)], write(RANKING, name="ranking.py")
     disks = [volume(name, node=name, storage_class="local") for name in names[1:]]
+    stateful = {"disk": "local", "cpu": 1, "terminationGracePeriodSeconds": 30}
     parallel = {"podManagementPolicy": "Parallel"}
     workloads = [
-        workload("StatefulSet", "kafka", 3, disk="local", cpu=1, spec=parallel),
-        workload("StatefulSet", "pg", 2, disk="local", cpu=1, spec=parallel),
+        workload("StatefulSet", "kafka", 3, spec=parallel, **stateful),
+        workload("StatefulSet", "pg", 2, spec=parallel, **stateful),
         workload("Deployment", "web", 4, cpu=2, affinity=apart("web")),
     ]
     budgets = [budget("kafka", maxUnavailable=1), budget("pg", minAvailable=1)]
     budgets.append(budget("web", maxUnavailable="50%"))
     controllers = (*VOLUME_CONTROLLERS, *WORKLOAD_CONTROLLERS)
-    with ControlPlane(controllers) as plane, Kubelet(api := plane.api):
+    with ControlPlane(controllers) as plane, Kubelet(api := plane.api, stop_takes=0.5):
 
         def pods():
             return [p for p in api.items("Pod") if "deletionTimestamp" not in p["metadata"]]

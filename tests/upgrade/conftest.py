@@ -9,7 +9,7 @@ from tests.upgrade.site import Site
 def plane_with_workloads():
     with (
         ControlPlane([*VOLUME_CONTROLLERS, *WORKLOAD_CONTROLLERS]) as plane,
-        Kubelet(plane.api, stop_takes=0.1) as kubelet,
+        Kubelet(plane.api, stop_takes=0.5) as kubelet,
     ):
         plane.start_kube_scheduler(longest_backoff=1)
         yield plane, kubelet
