@@ -34,7 +34,7 @@ from scheduler import (
 from scheduler.plugins.affinity_index import AffinityIndex
 from scheduler.plugins.placed_terms import Match
 from scheduler.plugins.scoring import extremes
-from scheduler.plugins.topics import node_labels, pods_matching
+from scheduler.plugins.topics import last_to_leave, node_labels, pods_matching
 
 
 class InterPodAffinityArgs(Arguments, frozen=True):
@@ -112,7 +112,7 @@ class InterPodAffinity(Plugin):
             # When the last match leaves, the pod may be the first of its kind.
             yield from pods_matching(term.pods.selector, PodPlaced, PodRemoved)
         for term in affinity.pod_anti_affinity:
-            yield from pods_matching(term.pods.selector, PodRemoved)
+            yield from last_to_leave(term.pods)
         yield from ((PodRemoved, part.subject) for part in parts)
 
     def may_help(self, pod: Pod, event: Event) -> bool:
@@ -132,7 +132,8 @@ class InterPodAffinity(Plugin):
         row = self.cluster.nodes.row(node_name)
         if row is None or left.shape.affinity.pod_anti_affinity:
             return False
-        staying = [info.pod for info in islice(row.pods.values(), 8) if not info.hold]
+        others = (info.pod for info in islice(row.pods.values(), 8) if not info.hold)
+        staying = [other for other in others if other.priority >= left.priority]  # or else a victim
         return all(
             any(self._matches(term, other) for other in staying) or not self._matches(term, left)
             for term in pod.shape.affinity.pod_anti_affinity

@@ -342,11 +342,12 @@ class ClusterState:
     def _remove(self, uid: str) -> PodInfo:
         info = self.pods[uid]
         self._subscribers.pod_removed(info.indexed, info.node_name, info.hold)
+        older = self.nodes.rows[self.nodes.index(info.node_name)].older_than(info)
         self.nodes.count_pod(info, -1)
         if self.labelled.by_key:
             self.labelled.count(info, -1)
         del self.pods[uid]
-        self.events.append(events.PodRemoved(info.pod, info.node_name, info.serial))
+        self.events.append(events.PodRemoved(info.pod, info.node_name, info.serial, older))
         return info
 
 

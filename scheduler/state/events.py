@@ -98,7 +98,17 @@ class PodPlaced(PodEvent):
 
 @dataclass(slots=True)
 class PodRemoved(PodEvent):
+    """Its subjects are also `("namespace", name)`, and `("older", label)` for each label of the
+    older pod, or `("older", None)` if there is none."""
+
     serial: int = -1  # tells when it was placed
+    older: Pod | None = None  # one of no lower priority that came to the node before it, and stays
+
+    def subjects(self) -> Iterable[Hashable]:
+        yield from PodEvent.subjects(self)
+        yield "namespace", self.pod.namespace
+        for label in self.older.labels.items() if self.older else [None]:
+            yield "older", label
 
 
 @dataclass(slots=True)

@@ -72,6 +72,12 @@ class NodeInfo:
             self._is_shuffled = False
         return self._pods
 
+    def older_than(self, info: PodInfo) -> Pod | None:
+        """The first pod, if it came before this one and is no easier to preempt."""
+        first = next(iter(self._pods.values()))
+        is_older = first.serial < info.serial and not first.hold
+        return first.pod if is_older and first.pod.priority >= info.pod.priority else None
+
     def count(self, info: PodInfo, sign: int) -> None:
         shape, pods = info.pod.shape, self._pods
         if sign > 0:

@@ -1,9 +1,12 @@
 """An event wakes only the pods that it could help, and retries never starve first tries."""
 
+from random import Random
+
 import pytest
 
-from scheduler import NodeAdded, Plugin, Reject
+from scheduler import HOSTNAME, NodeAdded, Plugin, Reject
 from scheduler.core.queue.active import FUTILE_RETRIES
+from scheduler.plugins.pod_affinity import InterPodAffinity
 from scheduler.testing import World, claim, manifest, node, pod, storage_class, volume
 from tests.support import specs
 from tests.support.specs import slow_to_stop
@@ -92,3 +95,43 @@ def test_a_nominee_is_not_tried_again_until_its_last_victim_has_left(world, atte
     assert attempts == ["a", "b"]
     world.delete("Pod", "low-1", "low-2", "low-3")
     assert (world.node_of("a"), world.node_of("b")) == ("n", "n")
+
+
+def loner(name, everywhere, **fields):
+    """It shuns all pods but those of its own app, in every namespace or in its own."""
+    others = {"matchExpressions": [specs.need("app", "NotIn", "own")]}
+    term = {"topologyKey": HOSTNAME, "labelSelector": others}
+    term |= {"namespaceSelector": {}} if everywhere else {}
+    return pod(name, affinity={"podAntiAffinity": {specs.REQUIRED: [term]}}, **fields)
+
+
+@pytest.mark.parametrize("everywhere", [False, True])
+@pytest.mark.parametrize("seed", range(40))
+def test_a_pod_is_woken_when_the_last_that_it_shuns_and_cannot_preempt_leaves(seed, everywhere):
+    random, world, in_its_way = Random(seed), World(), {"default/first": True}
+    world.add(node("a"), pod("first", node="a", priority=9))
+    for step in range(30):
+        if step == 3:
+            world.add(loner("p", everywhere, priority=5))
+        if step < 3 or random.random() < 0.3:
+            key = f"{random.choice(['default', 'other'])}/p{step}"
+            app, priority = random.choice(["own", "web"]), random.choice([0, 9, 9])
+            world.add(pod(key, node="a", labels={"app": app}, priority=priority))
+            in_its_way[key] = app == "web" and priority > 5 and (everywhere or "default" in key)
+        else:
+            del in_its_way[key := random.choice(sorted(in_its_way))]
+            world.delete("Pod", key)
+        if not any(in_its_way.values()):
+            world.wait(11)  # its backoff, and far less than the sweep's interval
+            assert world.node_of("p") == "a"
+            return
+        assert step < 3 or world.node_of("p") is None
+
+
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_a_pod_that_shuns_nearly_all_costs_nothing_when_others_leave(monkeypatch, everywhere):
+    world, asked = World(), []
+    world.add(node("a"), pod("agent", node="a"), pod("other/web", node="a"), loner("p", everywhere))
+    monkeypatch.setattr(InterPodAffinity, "may_help", lambda _, p, e: asked.append(e.pod.name))
+    world.delete("Pod", "other/web", "agent")
+    assert asked == ["agent"]

@@ -30,7 +30,7 @@ ENGINE_ONLY = {
     "Hold": "keeps_the_same_as",
     "Holds": "announced if_needed announcements taken_over changed below is_shown known_keys touch "
     "hidden show_all",
-    "NodeInfo": "by_priority held leaving count evictable",
+    "NodeInfo": "by_priority held leaving older_than count evictable",
     "Nodes": "rule_holds touches images_version touched_since put count_pod",
     "Placeholder": "read manifest",
     "Pod": "raw_annotations generation has_conditions unscheduled",
