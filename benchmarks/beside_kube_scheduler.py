@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.chart import draw
 from benchmarks.distance import far_away
 from benchmarks.workloads import backlog
+from scheduler.demo.daemon import make_placeholder_namespace
 from scheduler.sandbox import BERTH, VOLUME_CONTROLLERS, ControlPlane, free_port
 from scheduler.testing import pod
 from tests.live.watching import violations
@@ -80,6 +81,7 @@ def measure(workload, count, side):
         api, kubeconfig = plane.api, plane.kubeconfig
         if workload == "distant":
             kubeconfig = stack.enter_context(far_away(plane, ROUND_TRIP))
+        make_placeholder_namespace(api)
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(api.create, backlog(workload, count)))
         (onlooker := Onlooker(api)).start()
