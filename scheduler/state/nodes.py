@@ -254,18 +254,17 @@ class Nodes:
         self._vacate_if_unused(name, row)
 
     def count_pod(self, info: PodInfo, sign: int) -> None:
-        row = self._named.get(info.node_name) or self._occupy(info.node_name)
+        row = self._occupy(info.node_name)
         levels, leaving = len(row.by_priority), row.leaving
         row.count(info, sign)
-        self._account(row, info.pod.shape.non_zero_requests if self._resources else ())
+        self._account(row, info.pod.shape.non_zero_requests)
         if len(row.by_priority) != levels:
             self.lowest_priority[row.index] = min(row.by_priority, default=NO_PRIORITY)
         if row.leaving != leaving:
             self.has_leavers[row.index] = row.leaving > 0
         if info.hold and info.hold.rule:
             self.rule_holds[row.index] += sign
-        if row.node is None:
-            self._vacate_if_unused(info.node_name, row)
+        self._vacate_if_unused(info.node_name, row)
 
     def _match(self, selector: NodeSelector) -> Mask:
         found = np.zeros(self.size, np.bool_)

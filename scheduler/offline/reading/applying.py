@@ -32,7 +32,6 @@ class Applier:
     def __init__(self, inventory: Inventory, dumps: set[str]) -> None:
         """`dumps` are the files that describe the cluster as it is."""
         self._inventory, self._dumps = inventory, dumps
-        self._sound_namespaces = {""}
         self.autoscalers: dict[str, Origin] = {}  # those that were written, by key
 
     def load(self, kind: Kind, document: Document, is_change: bool, makes_pods: bool) -> None:
@@ -67,9 +66,8 @@ class Applier:
         """It is not refused, since a snapshot in format 1 may hold any name."""
         try:
             require_object_name(document.kind, found.name)
-            if found.namespace not in self._sound_namespaces:
+            if found.namespace:
                 require_dns_label(found.namespace, "the namespace")
-                self._sound_namespaces.add(found.namespace)
         except ValueError as error:
             self._inventory.pass_over(f"{document.origin.source}: {document.kind}", str(error))
 
